@@ -8,8 +8,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import octfluid
+from octfluid.core.segmentation import Algorithm, Segmentation
 from octfluid.phantom import Disease, make_phantom
-from octfluid.segmentation import Algorithm, Segmentation
 
 settings.register_profile(
     "quick",

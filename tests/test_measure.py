@@ -9,10 +9,10 @@ from scipy import ndimage
 
 import octfluid
 from octfluid import Geometry, Scan, Spacing, measure
+from octfluid.core.pockets import label_pockets
+from octfluid.core.segmentation import Algorithm, Segmentation
 from octfluid.measurement.agreement import Counts, bootstrap
 from octfluid.phantom import Disease, make_phantom
-from octfluid.pockets import label_pockets
-from octfluid.segmentation import Algorithm, Segmentation
 
 
 @pytest.fixture(scope="module")

@@ -3,27 +3,27 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from octfluid.errors import NoRetinaError, OctfluidError, UnreadableError
+from octfluid.core.errors import NoRetinaError, OctfluidError, UnreadableError
 from octfluid.version import __version__
 
 if TYPE_CHECKING:
     from octfluid.api import segment
     from octfluid.cohort.run import segment_study
+    from octfluid.core.geometry import Geometry, Spacing
+    from octfluid.core.scan import Scan
+    from octfluid.core.segmentation import Segmentation
     from octfluid.formats import read, read_all
-    from octfluid.geometry import Geometry, Spacing
     from octfluid.measurement.fluid import measure
     from octfluid.neutrosophic.estimator import NeutrosophicCMeans
     from octfluid.results.store import open_result
-    from octfluid.scan import Scan
-    from octfluid.segmentation import Segmentation
 
 # Imported on first use, so that the command starts quickly.
 _HOMES = {
-    "Geometry": "geometry",
+    "Geometry": "core.geometry",
     "NeutrosophicCMeans": "neutrosophic.estimator",
-    "Scan": "scan",
-    "Segmentation": "segmentation",
-    "Spacing": "geometry",
+    "Scan": "core.scan",
+    "Segmentation": "core.segmentation",
+    "Spacing": "core.geometry",
     "measure": "measurement.fluid",
     "open_result": "results.store",
     "read": "formats",

@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any
 
+from octfluid.core.scan import Scan
+from octfluid.core.segmentation import Segmentation
 from octfluid.formats import read
 from octfluid.formats.eyepy_volume import from_eyepy
 from octfluid.methods import segment_scan
-from octfluid.scan import Scan
-from octfluid.segmentation import Segmentation
 
 
 def segment(

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from octfluid.cli import compare, correct, demo, evaluate, info, segment, train
-from octfluid.errors import OctfluidError
+from octfluid.core.errors import OctfluidError
 from octfluid.version import __version__
 
 app = typer.Typer(

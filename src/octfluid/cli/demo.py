@@ -15,8 +15,8 @@ def demo(
     method: Annotated[str, typer.Option(metavar="net|ncm|paper", help="How to segment.")] = "net",
 ) -> None:
     """Make a synthetic eye with oedema, and segment it."""
-    from octfluid.atomic import write_atomically
     from octfluid.cohort.run import plan_study
+    from octfluid.core.atomic import write_atomically
     from octfluid.formats.nifti import encode_nifti
     from octfluid.phantom import make_phantom
 

@@ -7,7 +7,7 @@ import typer
 
 from octfluid.cli import options
 from octfluid.cli.terminal import print_table
-from octfluid.errors import OctfluidError
+from octfluid.core.errors import OctfluidError
 
 
 def evaluate(

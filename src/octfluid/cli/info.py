@@ -26,9 +26,9 @@ def info(
     stack: options.Stack = False,
 ) -> None:
     """List what files and folders hold, before any work."""
-    from octfluid.errors import OctfluidError
+    from octfluid.core.errors import OctfluidError
+    from octfluid.core.scan import settle
     from octfluid.formats.discovery import discover
-    from octfluid.scan import settle
 
     rows, notes, failures = [], [], []
     for source in discover(inputs, stack):

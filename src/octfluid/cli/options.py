@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from octfluid.errors import OctfluidError
+from octfluid.core.errors import OctfluidError
 
 Stack = Annotated[
     bool, typer.Option("--stack", help="Each folder of numbered images is one volume.")

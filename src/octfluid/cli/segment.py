@@ -61,7 +61,7 @@ def segment(
     """
     from octfluid.cohort.executors import executor_for
     from octfluid.cohort.run import plan_study
-    from octfluid.typed import parse_spacing
+    from octfluid.cohort.user_input import parse_spacing
 
     with executor_for(workers, scheduler) as executor:
         study = plan_study(
@@ -82,7 +82,7 @@ def segment(
 def run_and_report(
     study: "Study", output: Path, executor: "Executor | None", cores: int | None
 ) -> None:
-    from octfluid.parallel import available_cores
+    from octfluid.core.parallel import available_cores
 
     threads, done = max((cores or available_cores()) // len(study.jobs), 1), itertools.count(1)
     with progress("Segmenting", len(study.jobs)) as advance:

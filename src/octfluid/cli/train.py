@@ -8,7 +8,7 @@ import typer
 
 from octfluid.cli import options
 from octfluid.cli.terminal import progress
-from octfluid.errors import OctfluidError
+from octfluid.core.errors import OctfluidError
 
 
 def train(

@@ -8,7 +8,7 @@ import numpy as np
 
 from octfluid.cohort.publish import publish
 from octfluid.cohort.summary import is_run, refresh_summary
-from octfluid.errors import OctfluidError
+from octfluid.core.errors import OctfluidError
 from octfluid.measurement.fluid import measure
 from octfluid.results.edits import read_edits, require_same_scan
 from octfluid.results.folder import ResultFolder

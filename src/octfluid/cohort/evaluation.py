@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from octfluid.atomic import write_atomically
-from octfluid.errors import OctfluidError
+from octfluid.core.atomic import write_atomically
+from octfluid.core.errors import OctfluidError
+from octfluid.core.segmentation import IRF, SRF, is_fluid
 from octfluid.formats.discovery import make_output_folder
 from octfluid.formats.masks import Grading, MaskFile, find_graders
 from octfluid.formats.pairing import grading_for, pair, subjects_of
@@ -17,7 +18,6 @@ from octfluid.report.pictures import Comparison, comparison_png
 from octfluid.report.scores import Evaluation, scores_csv
 from octfluid.results.record import read_record, result_folders
 from octfluid.results.store import open_result
-from octfluid.segmentation import IRF, SRF, is_fluid
 
 FIGURE_ROWS = 3  # of the worst B-scans, and as many of the best
 

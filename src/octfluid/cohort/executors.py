@@ -15,8 +15,8 @@ from importlib import import_module
 from multiprocessing.process import BaseProcess
 from typing import Any
 
-from octfluid.errors import OctfluidError
-from octfluid.parallel import available_cores
+from octfluid.core.errors import OctfluidError
+from octfluid.core.parallel import available_cores
 
 CONNECT_SECONDS = 10
 USUAL_IMPORTS = ("octfluid.cohort.publish", "octfluid.formats.nifti", "octfluid.methods.net")

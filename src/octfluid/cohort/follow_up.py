@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from octfluid.atomic import write_atomically
-from octfluid.errors import OctfluidError
+from octfluid.core.atomic import write_atomically
+from octfluid.core.errors import OctfluidError
 from octfluid.formats.discovery import make_output_folder
 from octfluid.measurement.change import Change, Examination, follow, in_order
 from octfluid.report.compare_page import compare_page

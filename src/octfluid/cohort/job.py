@@ -5,12 +5,12 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from octfluid.errors import OctfluidError
+from octfluid.core.errors import OctfluidError
+from octfluid.core.segmentation import Segmentation
 from octfluid.formats import table
 from octfluid.formats.discovery import Source
 from octfluid.results.folder import ResultFolder
 from octfluid.results.record import Provenance, Subject, read_record
-from octfluid.segmentation import Segmentation
 from octfluid.version import __version__
 
 

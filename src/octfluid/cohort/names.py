@@ -7,9 +7,9 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from octfluid.atomic import write_atomically
 from octfluid.cohort.summary import run_lock
-from octfluid.errors import OctfluidError
+from octfluid.core.atomic import write_atomically
+from octfluid.core.errors import OctfluidError
 from octfluid.formats.discovery import Source
 from octfluid.results.folder import WORK
 from octfluid.results.record import read_record, result_folders

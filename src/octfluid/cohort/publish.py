@@ -3,14 +3,14 @@
 from pathlib import Path
 from typing import Any
 
+from octfluid.core.parallel import thread_map
+from octfluid.core.segmentation import Segmentation
 from octfluid.measurement.figures import Measurements
-from octfluid.parallel import thread_map
 from octfluid.report.pictures import overlay_png, thumbnail_jpeg
 from octfluid.report.scan_page import failure_page, scan_page
 from octfluid.results.folder import ResultFolder
 from octfluid.results.record import Provenance
 from octfluid.results.store import data_files, file_hash, image_name, make_record
-from octfluid.segmentation import Segmentation
 
 
 def publish(

@@ -9,13 +9,13 @@ from typing import Any
 from octfluid.cohort.job import Job, Outcome, Settings, record_failure, run_job
 from octfluid.cohort.names import claim_names
 from octfluid.cohort.summary import refresh_summary
-from octfluid.errors import OctfluidError
+from octfluid.core.errors import OctfluidError
+from octfluid.core.geometry import Spacing, parse_eye
+from octfluid.core.parallel import available_cores
 from octfluid.formats.discovery import Source, discover, make_output_folder
 from octfluid.formats.table import Format
-from octfluid.geometry import Spacing, parse_eye
 from octfluid.methods import check_method
 from octfluid.methods.model import SHIPPED_MODEL, load_model, model_hash
-from octfluid.parallel import available_cores
 from octfluid.results.folder import WORK, recover_interrupted
 from octfluid.results.record import RECORD, Subject
 

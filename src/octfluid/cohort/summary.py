@@ -5,8 +5,8 @@ from typing import Any
 
 from filelock import FileLock
 
-from octfluid.atomic import DRAFTS, write_atomically
-from octfluid.errors import OctfluidError
+from octfluid.core.atomic import DRAFTS, write_atomically
+from octfluid.core.errors import OctfluidError
 from octfluid.formats.discovery import by_number
 from octfluid.report.render import render
 from octfluid.report.tables import encode_csv

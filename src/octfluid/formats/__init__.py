@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from octfluid.errors import OctfluidError, UnreadableError
+from octfluid.core.errors import OctfluidError, UnreadableError
+from octfluid.core.scan import Scan
 from octfluid.formats.discovery import Source, discover
-from octfluid.scan import Scan
 
 
 def read(

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from octfluid.errors import UnreadableError
+from octfluid.core.errors import UnreadableError
+from octfluid.core.geometry import Geometry, Origin, Spacing
 from octfluid.formats.series import Series
-from octfluid.geometry import Geometry, Origin, Spacing
 
 
 def arrange(

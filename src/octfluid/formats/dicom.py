@@ -15,13 +15,13 @@ import pydicom
 from pydicom import Dataset
 from pydicom.uid import OphthalmicTomographyImageStorage
 
-from octfluid.errors import UnreadableError
+from octfluid.core.errors import UnreadableError
+from octfluid.core.geometry import Geometry, Spacing, direction_of, positions_from_numbers
+from octfluid.core.scan import check_size
 from octfluid.formats.heidelberg import EYES
 from octfluid.formats.images import to_grey
 from octfluid.formats.raster import as_pattern, from_lines, order_along, with_positions
 from octfluid.formats.series import Series, require_bytes
-from octfluid.geometry import Geometry, Spacing, direction_of, positions_from_numbers
-from octfluid.scan import check_size
 
 ZEISS_ADVICE = (
     "this is Zeiss's private DICOM, whose pixels are scrambled. Export standard DICOM (Ophthalmic "

@@ -10,10 +10,10 @@ from highdicom.sr import CodedConcept
 from pydicom import Dataset
 from pydicom.sr.codedict import codes
 
-from octfluid.errors import OctfluidError, UnreadableError
+from octfluid.core.errors import OctfluidError, UnreadableError
+from octfluid.core.segmentation import Segmentation
 from octfluid.formats.dicom import Frame, ordered_frames
 from octfluid.formats.table import guarded
-from octfluid.segmentation import Segmentation
 from octfluid.version import __version__
 
 SCHEME = "99OCTFLUID"  # DICOM's own tables have no codes for these

@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from octfluid.errors import OctfluidError, UnreadableError
+from octfluid.core.errors import OctfluidError, UnreadableError
+from octfluid.core.scan import Scan
 from octfluid.formats import table
 from octfluid.formats.series import Series
 from octfluid.formats.table import Format, format_of, guarded, stem_of
-from octfluid.scan import Scan
 
 OUTPUT_MARK = ".octfluid-output"
 

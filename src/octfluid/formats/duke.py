@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from scipy import io
 
-from octfluid.errors import UnreadableError
+from octfluid.core.errors import UnreadableError
 from octfluid.formats.series import Series, require_inflatable
 
 GRADERS = ("manualFluid1", "manualFluid2")

@@ -12,11 +12,11 @@ from typing import Any, BinaryIO
 import numpy as np
 from eyepy.io.he import e2e_format as layout
 
-from octfluid.errors import UnreadableError
+from octfluid.core.errors import UnreadableError
+from octfluid.core.geometry import Geometry, Spacing
 from octfluid.formats.heidelberg import EYES, PATTERNS, UM_PER_DEGREE, display_form
 from octfluid.formats.raster import from_lines
 from octfluid.formats.series import Series, require_bytes
-from octfluid.geometry import Geometry, Spacing
 
 FIRST_DIRECTORY, DIRECTORY_BYTES, ENTRY_BYTES, CONTAINER_BYTES, IMAGE_BYTES = 88, 52, 44, 60, 20
 BSCAN_IMAGE = 35652097

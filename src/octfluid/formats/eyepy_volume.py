@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from octfluid.core.geometry import Geometry, Spacing
+from octfluid.core.scan import Scan
 from octfluid.formats.heidelberg import EYES, UM_PER_DEGREE, display_form
 from octfluid.formats.raster import from_lines
-from octfluid.geometry import Geometry, Spacing
-from octfluid.scan import Scan
 
 UM_PER_UNIT = {"mm": 1000.0, "µm": 1.0, "um": 1.0, "°": UM_PER_DEGREE}
 

@@ -4,7 +4,7 @@ from datetime import date, timedelta
 
 import numpy as np
 
-from octfluid.geometry import Eye, Pattern
+from octfluid.core.geometry import Eye, Pattern
 
 PATTERNS: dict[int, Pattern] = {1: "line", 2: "circle", 5: "radial"}
 EYES: dict[str, Eye] = {"OD": "OD", "R": "OD", "OS": "OS", "L": "OS"}

@@ -12,12 +12,12 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from octfluid.errors import UnreadableError
+from octfluid.core.errors import UnreadableError
+from octfluid.core.geometry import Geometry, Pattern, Spacing
 from octfluid.formats import images
 from octfluid.formats.heidelberg import EYES
 from octfluid.formats.raster import from_lines
 from octfluid.formats.series import Series, beside
-from octfluid.geometry import Geometry, Pattern, Spacing
 
 MAX_BYTES = 200_000_000
 CONTEXT = "OphthalmicAcquisitionContext"

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL import Image
 
-from octfluid.errors import UnreadableError
+from octfluid.core.errors import UnreadableError
+from octfluid.core.geometry import Geometry, positions_from_numbers
+from octfluid.core.scan import check_size
 from octfluid.formats.series import Series, require_bytes
-from octfluid.geometry import Geometry, positions_from_numbers
-from octfluid.scan import check_size
 
 if TYPE_CHECKING:
     import tifffile

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from octfluid.errors import OctfluidError, UnreadableError
+from octfluid.core.errors import OctfluidError, UnreadableError
+from octfluid.core.segmentation import PED, SRF
 from octfluid.formats import table
 from octfluid.formats.discovery import name_under, walk
 from octfluid.formats.table import format_of, guarded
-from octfluid.segmentation import PED, SRF
 
 MASK_ENDING = re.compile(r"[-_ .](masks?|seg|labels?|gt)$", re.IGNORECASE)
 

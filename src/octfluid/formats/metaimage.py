@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from octfluid.errors import UnreadableError
+from octfluid.core.errors import UnreadableError
+from octfluid.core.scan import check_size
 from octfluid.formats.axes import arrange
 from octfluid.formats.series import Series, beside, require_bytes, require_inflatable
-from octfluid.scan import check_size
 
 MAX_HEADER_LINES = 500
 TYPES = {

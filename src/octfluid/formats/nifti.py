@@ -7,11 +7,11 @@ from pathlib import Path
 import nibabel
 import numpy as np
 
-from octfluid.errors import UnreadableError
+from octfluid.core.errors import UnreadableError
+from octfluid.core.geometry import Geometry, Origin
+from octfluid.core.scan import check_size
 from octfluid.formats.axes import arrange
 from octfluid.formats.series import Series, require_bytes, require_inflatable
-from octfluid.geometry import Geometry, Origin
-from octfluid.scan import check_size
 
 MM_PER_UNIT = {"meter": 1000.0, "mm": 1.0, "micron": 0.001}
 

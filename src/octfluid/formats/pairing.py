@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from octfluid.errors import OctfluidError
+from octfluid.core.errors import OctfluidError
 from octfluid.formats.masks import Grading, MaskFile
 
 NUMBERED = re.compile(r"(.+)[-_ ](\d+)")

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from octfluid.geometry import Geometry, Pattern, Spacing, direction_of, even_or_uneven
+from octfluid.core.geometry import Geometry, Pattern, Spacing, direction_of, even_or_uneven
 
 
 def order_along(offsets: np.ndarray) -> np.ndarray:

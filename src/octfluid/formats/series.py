@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from octfluid.errors import UnreadableError
-from octfluid.geometry import Geometry
-from octfluid.scan import Scan, check_size
+from octfluid.core.errors import UnreadableError
+from octfluid.core.geometry import Geometry
+from octfluid.core.scan import Scan, check_size
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 
-from octfluid.errors import OctfluidError, UnreadableError
+from octfluid.core.errors import OctfluidError, UnreadableError
 from octfluid.formats.series import Series
 
 

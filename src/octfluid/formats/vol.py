@@ -10,12 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
-from octfluid.errors import UnreadableError
+from octfluid.core.errors import UnreadableError
+from octfluid.core.geometry import Geometry, Spacing
+from octfluid.core.scan import check_size
 from octfluid.formats.heidelberg import EYES, PATTERNS, display_form, windows_date
 from octfluid.formats.raster import from_lines
 from octfluid.formats.series import Series, require_bytes
-from octfluid.geometry import Geometry, Spacing
-from octfluid.scan import check_size
 
 HEADER_BYTES = 2048
 HEADER = struct.Struct("<12x 3I 3d 2I 28x 4s Q i")

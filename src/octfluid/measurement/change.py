@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from octfluid.errors import OctfluidError
-from octfluid.geometry import Geometry
+from octfluid.core.errors import OctfluidError
+from octfluid.core.geometry import Geometry
 from octfluid.measurement.figures import Amount, Measurements, Zone
 
 WHOLE = "whole scan"

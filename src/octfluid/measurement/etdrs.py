@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from octfluid.geometry import Direction, Geometry
+from octfluid.core.geometry import Direction, Geometry
 from octfluid.measurement.figures import Amount, Zone
 
 RADII_UM = (500, 1500, 3000)

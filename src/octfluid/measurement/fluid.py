@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from octfluid.errors import OctfluidError
-from octfluid.geometry import AXES, Geometry
+from octfluid.core.errors import OctfluidError
+from octfluid.core.geometry import AXES, Geometry
+from octfluid.core.pockets import label_pockets
+from octfluid.core.segmentation import DOUBT_STEPS, PED, SRF, Segmentation, is_fluid
 from octfluid.measurement.etdrs import Slabs, measure_zones
 from octfluid.measurement.figures import (
     TOTAL,
@@ -16,9 +18,7 @@ from octfluid.measurement.figures import (
     Measurements,
     Pockets,
 )
-from octfluid.pockets import label_pockets
 from octfluid.retina.fovea import find_fovea
-from octfluid.segmentation import DOUBT_STEPS, PED, SRF, Segmentation, is_fluid
 
 DOUBTFUL = round(0.35 * DOUBT_STEPS)  # the indeterminacy from which a pixel widens the range
 SUBRETINAL_DEPTH = 0.8  # share of the retina's thickness under which doubt counts towards SRF

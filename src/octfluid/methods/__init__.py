@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from octfluid.errors import OctfluidError
-from octfluid.scan import Scan
-from octfluid.segmentation import Segmentation
+from octfluid.core.errors import OctfluidError
+from octfluid.core.scan import Scan
+from octfluid.core.segmentation import Segmentation
 
 METHODS = ("net", "ncm", "paper")
 

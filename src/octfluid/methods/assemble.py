@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from octfluid.errors import NoRetinaError
-from octfluid.parallel import thread_map
-from octfluid.scan import Scan
-from octfluid.segmentation import Algorithm, Segmentation
+from octfluid.core.errors import NoRetinaError
+from octfluid.core.parallel import thread_map
+from octfluid.core.scan import Scan
+from octfluid.core.segmentation import Algorithm, Segmentation
 
 MIN_READABLE_SHARE = 0.5
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from octfluid.core.pockets import label_pockets
+from octfluid.core.segmentation import DOUBT_STEPS, IRF, SRF
 from octfluid.methods.model import Prediction
-from octfluid.pockets import label_pockets
-from octfluid.segmentation import DOUBT_STEPS, IRF, SRF
 
 MIN_THICKNESS = 10
 # Fluid stands if the log-odds of its pixels add up to this much.

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from octfluid.errors import OctfluidError
+from octfluid.core.errors import OctfluidError
 from octfluid.neutrosophic.transform import to_neutrosophic
 
 MODEL_FORMAT = "1"

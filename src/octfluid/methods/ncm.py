@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from octfluid.core.scan import Scan
+from octfluid.core.segmentation import DOUBT_STEPS, Algorithm, Segmentation
 from octfluid.methods import evidence
 from octfluid.methods.assemble import Findings, assemble
 from octfluid.neutrosophic import cmeans
@@ -17,8 +19,6 @@ from octfluid.retina.field import find_field
 from octfluid.retina.grid import View
 from octfluid.retina.presence import require_layers, require_surfaces
 from octfluid.retina.surfaces import find_surfaces
-from octfluid.scan import Scan
-from octfluid.segmentation import DOUBT_STEPS, Algorithm, Segmentation
 
 CLUSTERS = 12
 WINDOW = 5

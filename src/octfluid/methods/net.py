@@ -4,15 +4,15 @@ from pathlib import Path
 
 import numpy as np
 
-from octfluid.errors import NoRetinaError
+from octfluid.core.errors import NoRetinaError
+from octfluid.core.scan import Scan
+from octfluid.core.segmentation import PED, Algorithm, Segmentation
 from octfluid.methods.assemble import Findings, assemble
 from octfluid.methods.decoding import EVEN_ODDS, as_bytes, decode_fluid, decode_surfaces, double
 from octfluid.methods.model import STRIDE, Model, Prediction, load_model
 from octfluid.retina.field import BLOCK, block_means, find_field
 from octfluid.retina.grid import View, Zoom, usual_zoom
 from octfluid.retina.presence import require_layers, require_surfaces
-from octfluid.scan import Scan
-from octfluid.segmentation import PED, Algorithm, Segmentation
 
 TOLERATED_OCTAVES = 0.6  # of scale, which training covers
 MIN_RETINA_SHARE = 0.3  # of the A-scans

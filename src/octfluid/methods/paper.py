@@ -5,13 +5,13 @@ That cluster is the vitreous, so this is for reproduction and not for measuring.
 
 import numpy as np
 
+from octfluid.core.scan import Scan
+from octfluid.core.segmentation import DOUBT_STEPS, Algorithm, Segmentation
 from octfluid.methods.assemble import Findings, assemble
 from octfluid.methods.ncm import CLUSTERS, WINDOW, find_retina
 from octfluid.neutrosophic import cmeans
 from octfluid.neutrosophic.transform import to_neutrosophic
 from octfluid.retina.field import to_8_bit
-from octfluid.scan import Scan
-from octfluid.segmentation import DOUBT_STEPS, Algorithm, Segmentation
 
 WARNING = "Method 'paper' reproduces the published recipe, which marks the vitreous as fluid."
 

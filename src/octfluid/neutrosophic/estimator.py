@@ -10,8 +10,8 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_array, check_is_fitted, check_scalar, validate_data
 
+from octfluid.core.parallel import available_cores
 from octfluid.neutrosophic import cmeans
-from octfluid.parallel import available_cores
 
 
 class NeutrosophicCMeans(ClusterMixin, BaseEstimator):

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from octfluid.geometry import Geometry, Spacing
+from octfluid.core.geometry import Geometry, Spacing
+from octfluid.core.scan import Scan
+from octfluid.core.segmentation import IRF, PED, SRF
 from octfluid.phantom import anatomy
 from octfluid.phantom.anatomy import GREYS, LAYER, Disease
 from octfluid.retina.grid import resize
-from octfluid.scan import Scan
-from octfluid.segmentation import IRF, PED, SRF
 
 FIELD_UM = (5856.0, 1920.0, 5786.0)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from octfluid.geometry import Geometry
+from octfluid.core.geometry import Geometry
 from octfluid.measurement.etdrs import Slabs, side_names
 from octfluid.measurement.figures import Measurements
 from octfluid.report.pictures import encode_image

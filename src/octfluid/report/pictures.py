@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from octfluid.core.palette import LABEL_RGB
+from octfluid.core.segmentation import Segmentation
 from octfluid.measurement.agreement import Counts
-from octfluid.palette import LABEL_RGB
 from octfluid.retina.grid import usual_zoom
-from octfluid.segmentation import Segmentation
 
 OVERLAY_BSCANS = 4
 CAPTION_HEIGHT = 24

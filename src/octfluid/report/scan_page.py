@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from octfluid.core.palette import COLOURS
+from octfluid.core.segmentation import Segmentation
 from octfluid.measurement.etdrs import Slabs
 from octfluid.measurement.figures import TOTAL, Measurements
 from octfluid.measurement.fluid import DOUBTFUL
-from octfluid.palette import COLOURS
 from octfluid.report.enface import RAMPS, EnFace, scale_top
 from octfluid.report.pictures import by_fluid, encode_image, retina_rows
 from octfluid.report.render import data_uri, render
 from octfluid.results.record import CORRECTION_VERSION
 from octfluid.retina.grid import usual_zoom
-from octfluid.segmentation import Segmentation
 
 JPEG_BYTES = 110_000  # for each B-scan, which keeps 49 of them and their masks under 10 MB
 DOUBT_LEVELS = (DOUBTFUL, 150, 205)

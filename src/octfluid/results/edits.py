@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from octfluid.errors import OctfluidError, UnreadableError
+from octfluid.core.errors import OctfluidError, UnreadableError
+from octfluid.core.palette import LABEL_RGB
+from octfluid.core.scan import check_size
+from octfluid.core.segmentation import PED, Segmentation, is_fluid
 from octfluid.formats import table
 from octfluid.formats.masks import read_values
 from octfluid.formats.nifti import MM_PER_UNIT, affine_of, open_nifti
 from octfluid.formats.table import format_of, guarded
-from octfluid.palette import LABEL_RGB
 from octfluid.results.record import CORRECTION_VERSION
-from octfluid.scan import check_size
-from octfluid.segmentation import PED, Segmentation, is_fluid
 
 MAX_CORRECTION_BYTES = 200_000_000
 ENOUGH_PIXELS = 500  # to tell from its marks whether a mask is for this scan

@@ -9,8 +9,8 @@ from typing import Any
 
 from filelock import FileLock
 
-from octfluid.atomic import write_durably
-from octfluid.errors import OctfluidError
+from octfluid.core.atomic import write_durably
+from octfluid.core.errors import OctfluidError
 from octfluid.results.record import RECORD, encode_record, read_record
 from octfluid.results.store import file_hash, image_name
 

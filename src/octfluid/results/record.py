@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from octfluid.errors import OctfluidError
+from octfluid.core.errors import OctfluidError
 from octfluid.version import __version__
 
 FORMAT_VERSION = 1

@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from octfluid.errors import OctfluidError, UnreadableError
+from octfluid.core.errors import OctfluidError, UnreadableError
+from octfluid.core.geometry import Geometry
+from octfluid.core.palette import LABEL_RGB
+from octfluid.core.scan import Scan, array_hash
+from octfluid.core.segmentation import DOUBT_STEPS, Algorithm, Segmentation
 from octfluid.formats.table import guarded
-from octfluid.geometry import Geometry
 from octfluid.measurement.figures import Maps, Measurements
-from octfluid.palette import LABEL_RGB
 from octfluid.results.record import RECORD, Provenance, read_record
-from octfluid.scan import Scan, array_hash
-from octfluid.segmentation import DOUBT_STEPS, Algorithm, Segmentation
 
 ARRAYS = "arrays.npz"
 Encoders = dict[str, Callable[[], bytes]]

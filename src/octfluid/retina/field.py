@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from octfluid.errors import NoRetinaError
-from octfluid.scan import grey_limits, stretch
+from octfluid.core.errors import NoRetinaError
+from octfluid.core.scan import grey_limits, stretch
 
 MIN_SIDE, MAX_SIDE = 48, 16_384
 BLOCK = 8

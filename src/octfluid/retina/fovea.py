@@ -6,7 +6,7 @@ cues are a pit, and a dark spot in the tissue just under the ILM.
 
 import numpy as np
 
-from octfluid.segmentation import Segmentation
+from octfluid.core.segmentation import Segmentation
 
 CELL_UM = 50.0
 INNER_DEPTHS_UM = np.arange(12, 100, 8)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from octfluid.errors import NoRetinaError
+from octfluid.core.errors import NoRetinaError
 from octfluid.retina.field import BLOCK, Field, block_means
 from octfluid.retina.grid import View
 

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from octfluid.errors import NoRetinaError, OctfluidError
+from octfluid.core.errors import NoRetinaError, OctfluidError
+from octfluid.core.scan import Scan
+from octfluid.core.segmentation import PED as PED_LABEL
 from octfluid.formats import table
 from octfluid.formats.discovery import discover
 from octfluid.formats.masks import Grading, find_graders
 from octfluid.formats.pairing import grading_for, pair, subjects_of
 from octfluid.results.record import read_record, result_folders
 from octfluid.results.store import open_result
-from octfluid.scan import Scan
-from octfluid.segmentation import PED as PED_LABEL
 from octfluid.training.examples import (
     ANY_CLASS,
     DRY,

@@ -9,7 +9,7 @@ import torch
 from onnx import numpy_helper
 from torch import Tensor, nn
 
-from octfluid.atomic import write_atomically
+from octfluid.core.atomic import write_atomically
 from octfluid.methods.model import MODEL_FORMAT, Prediction, load_model
 from octfluid.training.network import NeutrosophicNet, fluid_logit
 

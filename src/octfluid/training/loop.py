@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim import swa_utils
 
-from octfluid.atomic import write_atomically
+from octfluid.core.atomic import write_atomically
 from octfluid.methods.model import network_input
 from octfluid.training.augment import CROP_SHAPES, crop_without_retina, random_crop
 from octfluid.training.examples import Example

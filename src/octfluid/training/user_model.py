@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from octfluid.errors import NoRetinaError, OctfluidError
+from octfluid.core.errors import NoRetinaError, OctfluidError
+from octfluid.core.scan import Scan
+from octfluid.core.segmentation import is_fluid
 from octfluid.measurement.agreement import Counts
 from octfluid.methods import segment_scan
 from octfluid.methods.model import model_hash
-from octfluid.scan import Scan
-from octfluid.segmentation import is_fluid
 from octfluid.training.dataset import Dataset
 from octfluid.training.examples import DRY, Example
 from octfluid.training.export import export_model, import_network

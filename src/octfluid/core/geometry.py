@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from octfluid.errors import OctfluidError, UnreadableError
+from octfluid.core.errors import OctfluidError, UnreadableError
 
 Origin = Literal["file", "user", "estimated", "unknown"]
 Pattern = Literal["volume", "line", "radial", "circle"]

@@ -1,12 +1,12 @@
 """A scan's fluid mask with its indeterminacy and surfaces, on the scan's own grid."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from octfluid.errors import OctfluidError
-from octfluid.scan import Scan
+from octfluid.core.errors import OctfluidError
+from octfluid.core.scan import Scan
 
 IRF, SRF, PED = 1, 2, 3
 DOUBT_STEPS = 255
@@ -42,14 +42,19 @@ class Segmentation:
     readable: np.ndarray  # for each B-scan; one without a retina is missing, not dry
     warnings: tuple[str, ...] = ()
     automatic_labels: np.ndarray | None = None  # kept once `labels` has been corrected
+    # Bruch's membrane, like `ilm`. NaN throughout for a method that does not trace it.
+    bruch: np.ndarray = field(default_factory=lambda: np.empty(0, np.float32))
 
     def __post_init__(self) -> None:
         bscans, _, columns = self.scan.shape
+        if not self.bruch.size:
+            object.__setattr__(self, "bruch", np.full((bscans, columns), np.nan, np.float32))
         expected = {
             "labels": (self.scan.shape, np.uint8),
             "doubt": (self.scan.shape, np.uint8),
             "ilm": ((bscans, columns), np.float32),
             "rpe": ((bscans, columns), np.float32),
+            "bruch": ((bscans, columns), np.float32),
             "readable": ((bscans,), np.bool_),
         }
         for name, (shape, kind) in expected.items():

@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from octfluid.errors import OctfluidError, UnreadableError
-from octfluid.geometry import Geometry, Spacing, parse_eye
+from octfluid.core.errors import OctfluidError, UnreadableError
+from octfluid.core.geometry import Geometry, Spacing, parse_eye
 
 MAX_VOXELS = 2**30
 MAX_BSCANS = 4096

@@ -4,8 +4,8 @@ import re
 from contextlib import suppress
 from datetime import date, datetime
 
-from octfluid.errors import OctfluidError
-from octfluid.geometry import Spacing
+from octfluid.core.errors import OctfluidError
+from octfluid.core.geometry import Spacing
 
 UNIT = re.compile(r"(?<![a-wyz])([µμu]m|microns?|mm)\b", re.IGNORECASE)
 SLASHED = re.compile(r"(\d{1,2})[/-](\d{1,2})[/-](\d{4})")
