@@ -9,7 +9,7 @@ import numpy as np
 
 from octfluid.core.atomic import write_atomically
 from octfluid.core.errors import OctfluidError
-from octfluid.core.segmentation import IRF, SRF, is_fluid
+from octfluid.core.lesions import IRF, SRF, is_fluid
 from octfluid.formats.discovery import make_output_folder
 from octfluid.formats.masks import Grading, MaskFile, find_graders
 from octfluid.formats.pairing import grading_for, pair, subjects_of

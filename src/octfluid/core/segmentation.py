@@ -6,14 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from octfluid.core.errors import OctfluidError
+from octfluid.core.lesions import PED, PED_CLASS, LesionClass, allowed_classes, is_fluid
 from octfluid.core.scan import Scan
 
-IRF, SRF, PED = 1, 2, 3
 DOUBT_STEPS = 255
-
-
-def is_fluid(labels: np.ndarray) -> np.ndarray:
-    return (labels == IRF) | (labels == SRF)
 
 
 @dataclass(frozen=True)
@@ -25,10 +21,10 @@ class Algorithm:
     model_sha256: str | None = None
 
     @property
-    def legend(self) -> dict[int, str]:
-        if not self.typed:
-            return {1: "fluid"}
-        return {IRF: "IRF", SRF: "SRF"} | ({PED: "PED"} if self.finds_ped else {})
+    def classes(self) -> tuple[LesionClass, ...]:
+        """The lesion classes that the method assesses."""
+        allowed = allowed_classes(self.typed)
+        return tuple(lesion for lesion in allowed if lesion != PED_CLASS or self.finds_ped)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,9 +60,23 @@ class Segmentation:
                     f"{name} must be {kind.__name__} of shape {shape}, got {array.dtype} of "
                     f"shape {array.shape}"
                 )
-        if self.labels.max() > max(self.algorithm.legend):
-            known = ", ".join(f"{n} {name}" for n, name in self.algorithm.legend.items())
-            raise OctfluidError(f"labels may be 0 none, {known}; got {self.labels.max()}")
+        allowed = allowed_classes(self.typed) if self.corrected else self.algorithm.classes
+        for number in set(range(1, int(self.labels.max()) + 1)) - {c.number for c in allowed}:
+            if (self.labels == number).any():
+                known = ", ".join(f"{lesion.number} {lesion.name}" for lesion in allowed)
+                raise OctfluidError(f"labels may be 0 none, {known}; got {number}")
+
+    @cached_property
+    def classes(self) -> tuple[LesionClass, ...]:
+        """The classes that were assessed: the method's, and PED if a grader has drawn any."""
+        if self.corrected and (self.labels == PED).any():
+            return allowed_classes(self.typed)
+        return self.algorithm.classes
+
+    @property
+    def legend(self) -> dict[int, str]:
+        """The name of each label that was assessed."""
+        return {lesion.number: lesion.name for lesion in self.classes}
 
     @property
     def typed(self) -> bool:
@@ -88,7 +98,4 @@ class Segmentation:
     def correct(self, labels: np.ndarray) -> "Segmentation":
         """The same result with a grader's labels. The first automatic mask is kept."""
         automatic = self.labels if self.automatic_labels is None else self.automatic_labels
-        algorithm = self.algorithm
-        if self.typed and labels.max() == PED:
-            algorithm = replace(algorithm, finds_ped=True)
-        return replace(self, algorithm=algorithm, labels=labels, automatic_labels=automatic)
+        return replace(self, labels=labels, automatic_labels=automatic)

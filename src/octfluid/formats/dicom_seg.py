@@ -46,7 +46,7 @@ def _segmentation(result: Segmentation, source_files: Sequence[Path]) -> Dataset
         source_images=[_as_one_image(frames, result)],
         pixel_array=result.labels,
         segmentation_type="BINARY",
-        segment_descriptions=[_description(result, label) for label in result.algorithm.legend],
+        segment_descriptions=[_description(result, label) for label in result.legend],
         series_instance_uid=highdicom.UID(),
         series_number=900,
         sop_instance_uid=highdicom.UID(),
@@ -116,7 +116,7 @@ def _refer_to(frames: list[Frame], seg: Dataset) -> None:
 
 
 def _description(result: Segmentation, label: int) -> highdicom.seg.SegmentDescription:
-    name, algorithm = result.algorithm.legend[label], result.algorithm
+    name, algorithm = result.legend[label], result.algorithm
     family = codes.DCM.ArtificialIntelligence if algorithm.model else codes.DCM.HistogramAnalysis
     return highdicom.seg.SegmentDescription(
         segment_number=label,

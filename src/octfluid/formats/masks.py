@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from octfluid.core.errors import OctfluidError, UnreadableError
-from octfluid.core.segmentation import PED, SRF
+from octfluid.core.lesions import PED, SRF
 from octfluid.formats import table
 from octfluid.formats.discovery import name_under, walk
 from octfluid.formats.table import format_of, guarded

@@ -6,8 +6,9 @@ import numpy as np
 
 from octfluid.core.errors import OctfluidError
 from octfluid.core.geometry import AXES, Geometry
+from octfluid.core.lesions import PED, SRF, is_fluid
 from octfluid.core.pockets import label_pockets
-from octfluid.core.segmentation import DOUBT_STEPS, PED, SRF, Segmentation, is_fluid
+from octfluid.core.segmentation import DOUBT_STEPS, Segmentation
 from octfluid.measurement.etdrs import Slabs, measure_zones
 from octfluid.measurement.figures import (
     TOTAL,
@@ -82,7 +83,7 @@ def fluid_bounds(result: Segmentation, index: int) -> tuple[np.ndarray, np.ndarr
 def _heights(result: Segmentation) -> dict[str, np.ndarray]:
     """For each kind, the pixels in each A-scan as (value low high, B-scan, A-scan)."""
     count, _, columns = result.scan.shape
-    kinds = [TOTAL] + [name.lower() for name in result.algorithm.legend.values() if result.typed]
+    kinds = [TOTAL] + [name.lower() for name in result.legend.values() if result.typed]
     heights = {kind: np.zeros((3, count, columns), np.int32) for kind in kinds}
     for index in np.flatnonzero(result.readable).tolist():
         sure, possible = fluid_bounds(result, index)
@@ -113,7 +114,7 @@ def _pockets(result: Segmentation, voxel_nl: np.ndarray | None) -> Pockets:
     volumes: list[float] = []
     readable = result.labels if result.readable.all() else result.labels[result.readable]
     for stack in [readable] if geometry.pattern == "volume" else readable[:, None]:
-        for label in set(result.algorithm.legend) - {PED}:
+        for label in set(result.legend) - {PED}:
             mask = stack == label
             pockets = label_pockets(mask)
             sizes += np.bincount(pockets).tolist()

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from octfluid.core.lesions import IRF, SRF
 from octfluid.core.pockets import label_pockets
-from octfluid.core.segmentation import DOUBT_STEPS, IRF, SRF
+from octfluid.core.segmentation import DOUBT_STEPS
 from octfluid.methods.model import Prediction
 
 MIN_THICKNESS = 10

@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from octfluid.core.errors import NoRetinaError
+from octfluid.core.lesions import PED
 from octfluid.core.scan import Scan
-from octfluid.core.segmentation import PED, Algorithm, Segmentation
+from octfluid.core.segmentation import Algorithm, Segmentation
 from octfluid.methods.assemble import Findings, assemble
 from octfluid.methods.decoding import EVEN_ODDS, as_bytes, decode_fluid, decode_surfaces, double
 from octfluid.methods.model import STRIDE, Model, Prediction, load_model

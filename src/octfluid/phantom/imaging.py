@@ -6,8 +6,8 @@ import numpy as np
 from scipy import ndimage
 
 from octfluid.core.geometry import Geometry, Spacing
+from octfluid.core.lesions import IRF, PED, SRF
 from octfluid.core.scan import Scan
-from octfluid.core.segmentation import IRF, PED, SRF
 from octfluid.phantom import anatomy
 from octfluid.phantom.anatomy import GREYS, LAYER, Disease
 from octfluid.retina.grid import resize

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from octfluid.core.palette import LABEL_RGB
+from octfluid.core.lesions import LABEL_RGB
 from octfluid.core.segmentation import Segmentation
 from octfluid.measurement.agreement import Counts
 from octfluid.retina.grid import usual_zoom

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from octfluid.core.palette import COLOURS
+from octfluid.core.lesions import COLOURS
 from octfluid.report.tables import KIND_NAMES, figure, region_name
 from octfluid.version import __version__
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from octfluid.core.palette import COLOURS
+from octfluid.core.lesions import COLOURS
 from octfluid.core.segmentation import Segmentation
 from octfluid.measurement.etdrs import Slabs
 from octfluid.measurement.figures import TOTAL, Measurements
@@ -87,8 +87,8 @@ def _viewer_data(
         "aspect": USUAL_ASPECT * depth / ascan if depth and ascan else zoom.depth / zoom.lateral,
         "focus": [focus.start, focus.stop],
         "start": by_fluid(result)[0],
-        "kinds": {str(label): name for label, name in result.algorithm.legend.items()},
-        "colours": COLOURS,
+        "kinds": {str(label): name for label, name in result.legend.items()},
+        "colours": dict(COLOURS),
         "unit": found.headline[0],
         "perPixel": per_pixel.tolist(),
         "fluidPixels": [bscan and bscan.pixels[TOTAL] for bscan in found.bscans],

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from octfluid.core.errors import OctfluidError, UnreadableError
-from octfluid.core.palette import LABEL_RGB
+from octfluid.core.lesions import LABEL_RGB, PED, is_fluid
 from octfluid.core.scan import check_size
-from octfluid.core.segmentation import PED, Segmentation, is_fluid
+from octfluid.core.segmentation import Segmentation
 from octfluid.formats import table
 from octfluid.formats.masks import read_values
 from octfluid.formats.nifti import MM_PER_UNIT, affine_of, open_nifti
@@ -128,7 +128,7 @@ def _slicer_segmentation(path: Path, result: Segmentation) -> tuple[np.ndarray, 
     stored, _ = nrrd.read(str(path))
     array = stored.copy()
     # Slicer may renumber segments, so a name such as SRF counts for more than the number.
-    by_name = {name.lower(): label for label, name in result.algorithm.legend.items()}
+    by_name = {name.lower(): label for label, name in result.legend.items()}
     for key, name in header.items():
         if key.endswith("_Name") and name.lower() in by_name:
             array[stored == int(header[key.replace("_Name", "_LabelValue")])] = by_name[

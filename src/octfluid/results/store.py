@@ -13,7 +13,7 @@ from PIL import Image
 
 from octfluid.core.errors import OctfluidError, UnreadableError
 from octfluid.core.geometry import Geometry
-from octfluid.core.palette import LABEL_RGB
+from octfluid.core.lesions import LABEL_RGB
 from octfluid.core.scan import Scan, array_hash
 from octfluid.core.segmentation import DOUBT_STEPS, Algorithm, Segmentation
 from octfluid.formats.table import guarded
@@ -44,7 +44,7 @@ def image_name(kind: str, shape: tuple[int, ...] | list[int]) -> str:
 def data_files(result: Segmentation, measurements: Measurements) -> Encoders:
     """File names, and how to make each."""
     geometry, shape = result.scan.geometry, result.scan.shape
-    legend = ", ".join(f"{label} {name}" for label, name in result.algorithm.legend.items())
+    legend = ", ".join(f"{label} {name}" for label, name in result.legend.items())
 
     def image(volume: np.ndarray, what: str, slope: float = 1) -> Callable[[], bytes]:
         if shape[0] == 1:
@@ -82,7 +82,7 @@ def make_record(
         date=provenance.subject.date or scan.date,
         warnings=warnings,
         algorithm=asdict(result.algorithm),
-        labels={str(label): name for label, name in result.algorithm.legend.items()},
+        labels={str(label): name for label, name in result.legend.items()},
         shape=list(scan.shape),
         scan_sha256=scan.sha256,
         labels_sha256=array_hash(result.labels),

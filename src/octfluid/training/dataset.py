@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from octfluid.core.errors import NoRetinaError, OctfluidError
+from octfluid.core.lesions import PED as PED_LABEL
 from octfluid.core.scan import Scan
-from octfluid.core.segmentation import PED as PED_LABEL
 from octfluid.formats import table
 from octfluid.formats.discovery import discover
 from octfluid.formats.masks import Grading, find_graders

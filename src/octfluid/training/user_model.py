@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 from octfluid.core.errors import NoRetinaError, OctfluidError
+from octfluid.core.lesions import is_fluid
 from octfluid.core.scan import Scan
-from octfluid.core.segmentation import is_fluid
 from octfluid.measurement.agreement import Counts
 from octfluid.methods import segment_scan
 from octfluid.methods.model import model_hash
