@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from octfluid import OctfluidError
-from octfluid.cohort.sheet import read_sheet
-from octfluid.cohort.user_input import parse_spacing
 from octfluid.report.tables import encode_csv
+from octfluid.study.sheet import read_sheet
+from octfluid.study.user_input import parse_spacing
 
 CLEAN = 'path,patient,eye,date,spacing\nv/a.vol,Jörg 007,OD,2024-03-25,"122,3.87,11.3"\n'
 FORMS = {

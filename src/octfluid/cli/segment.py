@@ -61,7 +61,7 @@ def segment(
     """
     from octfluid.cohort.executors import executor_for
     from octfluid.cohort.run import plan_study
-    from octfluid.cohort.user_input import parse_spacing
+    from octfluid.study.user_input import parse_spacing
 
     with executor_for(workers, scheduler) as executor:
         study = plan_study(

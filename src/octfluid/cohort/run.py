@@ -108,7 +108,7 @@ def _found(inputs: Sequence[Path | str], stack: bool, settings: Settings) -> lis
 def _listed(
     path: Path, stack: bool, common: Settings
 ) -> dict[str, tuple[Source, Settings, Subject]]:
-    from octfluid.cohort.sheet import read_sheet
+    from octfluid.study.sheet import read_sheet
 
     planned: dict[str, tuple[Source, Settings, Subject]] = {}
     for row in read_sheet(path):

@@ -7,16 +7,16 @@ import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
-from octfluid.cohort.user_input import (
+from octfluid.core.errors import OctfluidError, UnreadableError
+from octfluid.core.geometry import Spacing, parse_eye
+from octfluid.formats.table import guarded
+from octfluid.study.user_input import (
     UNIT,
     day_first_in,
     parse_date,
     parse_length_um,
     parse_spacing,
 )
-from octfluid.core.errors import OctfluidError, UnreadableError
-from octfluid.core.geometry import Spacing, parse_eye
-from octfluid.formats.table import guarded
 
 MAX_BYTES = 20_000_000
 MAX_ROWS = 200_000

@@ -1,0 +1,1 @@
+"""Lists, discovery and executors: the work that fills the store."""
