@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 from octfluid import NoRetinaError, Scan
 from octfluid.measurement.agreement import Counts
-from octfluid.measurement.fluid import fluid_bounds
+from octfluid.measurement.ranges import fluid_bounds
 
 
 class Scorer:

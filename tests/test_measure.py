@@ -9,7 +9,6 @@ from scipy import ndimage
 
 import octfluid
 from octfluid import Geometry, Scan, Spacing, measure
-from octfluid.core.pockets import label_pockets
 from octfluid.core.segmentation import Algorithm, Segmentation
 from octfluid.measurement.agreement import Counts, bootstrap
 from octfluid.phantom import Disease, make_phantom
@@ -170,7 +169,14 @@ def test_equations_18_to_20():
     assert 0.2 <= average.low < average.mean == pytest.approx(0.5)
 
 
-@given(st.integers(0, 1000), st.sampled_from([(9, 11), (1, 7, 1), (4, 9, 13)]), st.floats(0, 1))
-def test_pockets_are_scipys_components(seed, shape, share):
-    mask = np.random.default_rng(seed).random(shape) < share
-    assert np.array_equal(label_pockets(mask), ndimage.label(mask)[0][mask] - 1)
+@given(st.integers(0, 1000), st.floats(0, 0.6))
+def test_pockets_are_the_components_of_the_whole_readable_volume(seed, share):
+    random = np.random.default_rng(seed)
+    labels = np.zeros((6, 40, 50), np.uint8)
+    labels[1:, 5:15, 30:] = random.choice(3, (5, 10, 20), p=(1 - share, share / 2, share / 2))
+    readable = np.arange(6) != random.integers(8)
+    result = replace(slab(labels, Geometry(Spacing(100, 10, 10))), readable=readable)
+    numbered = [ndimage.label(labels[readable] == number)[0] for number in (1, 2)]
+    sizes = np.concatenate([np.bincount(each.ravel())[1:] for each in numbered])
+    pockets = measure(result).pockets
+    assert (pockets.count, pockets.largest_pixels) == (len(sizes), sizes.max(initial=0))

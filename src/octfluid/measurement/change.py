@@ -22,6 +22,7 @@ class Examination:
     measurements: Measurements
     algorithm: tuple[str, str | None]  # the method, and the model's hash
     corrected: bool
+    version: str = ""  # of octfluid
 
 
 @dataclass(frozen=True)
@@ -43,10 +44,10 @@ def in_order(visits: Sequence[Examination]) -> list[Examination]:
     if len(visits) < 2:
         raise OctfluidError("a comparison needs two or more results")
     for what, values in (
-        ("eyes", {visit.name: visit.geometry.eye for visit in visits}),
-        ("patients", {visit.name: visit.patient for visit in visits}),
+        ("eyes", [visit.geometry.eye for visit in visits]),
+        ("patients", [visit.patient for visit in visits]),
     ):
-        known = {value: name for name, value in values.items() if value}
+        known = {value: visit.name for visit, value in zip(visits, values, strict=True) if value}
         if len({value.casefold() for value in known}) > 1:
             listed = ", ".join(f"{name} is {value}" for value, name in known.items())
             raise OctfluidError(f"these results are of different {what}: {listed}")
@@ -74,7 +75,7 @@ def _figures(visit: Examination) -> dict[tuple[str, str], Change]:
     found = visit.measurements
     unit, whole = found.headline
     changes = [Change(WHOLE, kind, unit, amount, None) for kind, amount in whole.items()]
-    regions: dict[str, Zone] = found.grid.circles | found.grid.zones if found.grid else {}
+    regions: dict[str, Zone] = {**found.grid.circles, **found.grid.zones} if found.grid else {}
     for region, zone in regions.items():
         changes += [Change(region, kind, unit, zone.nl.get(kind), zone.scanned) for kind in whole]
     return {(change.region, change.kind): change for change in changes}
@@ -105,6 +106,8 @@ def _obstacle(visit: Examination, earlier: Examination) -> str:
         return "the method differs"
     if visit.algorithm != earlier.algorithm:
         return "the model differs"
+    if visit.version != earlier.version:
+        return "the version of octfluid differs"
     if visit.corrected != earlier.corrected:
         return "only one visit was corrected"
     if visit.geometry.pattern != earlier.geometry.pattern:

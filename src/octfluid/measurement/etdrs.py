@@ -1,21 +1,54 @@
 """Slabs of retina that the B-scans stand for, and the ETDRS grid laid over them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from octfluid.core.geometry import Direction, Geometry
-from octfluid.measurement.figures import Amount, Zone
+from octfluid.core.segmentation import read_only
+from octfluid.measurement.figures import Amount, Maps, Zone
 
-RADII_UM = (500, 1500, 3000)
-SLICE_UM = 15  # slabs are cut this fine, so a zone's border may run through one
-OPPOSITE = {"superior": "inferior", "inferior": "superior", "left": "right", "right": "left"}
-MIN_SCANNED_FOR_THICKNESS = 0.5
+RADII_UM = (500, 1500, 3000)  # of the Early Treatment Diabetic Retinopathy Study's grid
+SIDES = 4  # zones in a ring
+ZONES = 9  # the centre, then the inner ring's sides, then the outer ring's
+CIRCLES = (("1mm", 1), ("3mm", 1 + SIDES), ("6mm", ZONES))  # and how many zones each holds
+SLICE_UM = 15  # slabs are cut this fine, so that a zone's border may run through one
+MIN_SCANNED_FOR_THICKNESS = 0.5  # share of a zone's area
+WHOLLY_SCANNED = 0.99  # share of a zone's area; the slices miss a circle's by a few thousandths
+UM3_PER_NL = 1e6
 
 
-@dataclass(frozen=True)
+class Slices(NamedTuple):
+    """Thin slices of the slabs. Each field has a value for each slice."""
+
+    bscans: np.ndarray  # the B-scan that stands for it
+    positions: np.ndarray  # µm
+    widths: np.ndarray  # µm
+    near: np.ndarray  # whether it lies within one step of its B-scan, and so counts as scanned
+
+
+@dataclass(frozen=True, eq=False)
 class Slabs:
-    """Each readable B-scan reaches halfway to the next, and half a step past the ends."""
+    """Each readable B-scan reaches halfway to the next, and half a step past the ends.
+
+    Attributes
+    ----------
+    bscans : ndarray of int
+        The readable B-scans, from 0.
+    positions : ndarray
+        Where they lie, in µm, or in B-scans if the spacing is unknown.
+    edges : ndarray
+        The borders of their slabs, one more than there are slabs.
+
+    Examples
+    --------
+    >>> from octfluid.core.geometry import Spacing
+    >>> readable = np.array([True, False, True, True])
+    >>> Slabs.of(Geometry(Spacing(100, 4, 11)), readable).widths(4).tolist()
+    [150.0, 0.0, 150.0, 100.0]
+    """
 
     bscans: np.ndarray
     positions: np.ndarray
@@ -23,33 +56,52 @@ class Slabs:
 
     @classmethod
     def of(cls, geometry: Geometry, readable: np.ndarray) -> "Slabs":
+        """The slabs of a scan, given for each B-scan whether it is readable."""
         positions = geometry.bscan_positions(len(readable))[readable]
-        half = (geometry.spacing.bscan or 1.0) / 2
+        half_step = (geometry.spacing.bscan or 1.0) / 2
         middles = (positions[1:] + positions[:-1]) / 2
-        edges = np.concatenate([[positions[0] - half], middles, [positions[-1] + half]])
-        return cls(np.flatnonzero(readable), positions, edges)
+        edges = np.concatenate([[positions[0] - half_step], middles, [positions[-1] + half_step]])
+        return cls(*map(read_only, (np.flatnonzero(readable), positions, edges)))
 
     def widths(self, count: int) -> np.ndarray:
+        """The width of the slab of each of `count` B-scans. An unreadable one has none."""
         widths = np.zeros(count)
         widths[self.bscans] = np.diff(self.edges)
         return widths
 
-    def slices(self, step: float) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """Each thin slice's B-scan, position and width, and whether it is within a step of it."""
-        widths = np.diff(self.edges)
-        counts = np.ceil(widths / SLICE_UM).astype(int)
-        thin = np.repeat(widths / counts, counts)
-        at = self.edges[0] + np.cumsum(thin) - thin / 2
-        near = np.abs(at - np.repeat(self.positions, counts)) <= step
-        return np.repeat(self.bscans, counts), at, thin, near
+    def slices(self, step: float) -> Slices:
+        """Cut the slabs into thin slices. `step` is the spacing of the B-scans in µm."""
+        slab_widths = np.diff(self.edges)
+        counts = np.ceil(slab_widths / SLICE_UM).astype(int)
+        widths = np.repeat(slab_widths / counts, counts)
+        positions = self.edges[0] + np.cumsum(widths) - widths / 2
+        near = np.abs(positions - np.repeat(self.positions, counts)) <= step
+        return Slices(np.repeat(self.bscans, counts), positions, widths, near)
 
 
 def side_names(geometry: Geometry) -> tuple[str, str, str, str]:
-    """Names for the sides of the first and last B-scan, and the first and last A-scan."""
+    """Name the four sides of a scan, anatomically where that is known.
+
+    Parameters
+    ----------
+    geometry : Geometry
+
+    Returns
+    -------
+    tuple of str
+        The sides of the first and last B-scan, and of the first and last A-scan.
+
+    Examples
+    --------
+    >>> side_names(Geometry(eye="OD", ascan_direction="left"))
+    ('first_bscans', 'last_bscans', 'temporal', 'nasal')
+    """
 
     def ends(direction: Direction | None, neutral: tuple[str, str]) -> tuple[str, str]:
-        if direction in ("superior", "inferior"):
-            return OPPOSITE[direction], direction
+        if direction == "superior":
+            return "inferior", "superior"
+        if direction == "inferior":
+            return "superior", "inferior"
         if direction in ("left", "right") and geometry.eye:
             towards_nose = (direction == "left") == (geometry.eye == "OD")
             return ("temporal", "nasal") if towards_nose else ("nasal", "temporal")
@@ -62,48 +114,88 @@ def side_names(geometry: Geometry) -> tuple[str, str, str, str]:
 
 
 def measure_zones(
-    heights: dict[str, np.ndarray],
-    thickness_um: np.ndarray,
+    heights: Mapping[str, np.ndarray],
+    maps: Maps,
     geometry: Geometry,
     slabs: Slabs,
     centre: tuple[float, float],
 ) -> tuple[dict[str, Zone], dict[str, Zone]]:
-    """The nine zones and the three circles. `heights` are (value low high, B-scan, A-scan) px."""
+    """Measure volumes and thickness in the zones of the ETDRS grid.
+
+    Parameters
+    ----------
+    heights : mapping of str to ndarray
+        In pixels, as `lesion_heights` gives them.
+    maps : Maps
+        For the thicknesses, in µm.
+    geometry : Geometry
+        Of a volume with a spacing.
+    slabs : Slabs
+    centre : (float, float)
+        As (B-scan, A-scan), from 0.
+
+    Returns
+    -------
+    zones, circles : dict of str to Zone
+        The nine zones, and the central 1, 3 and 6 mm.
+    """
     step, depth, lateral = (float(step or 0) for step in geometry.spacing.steps)
-    count, columns = thickness_um.shape
-    bscans, at, widths, near = slabs.slices(step)
-    y = (at - np.interp(centre[0], np.arange(count), geometry.bscan_positions(count)))[:, None]
-    x = ((np.arange(columns) - centre[1]) * lateral)[None, :]
-    ring = np.searchsorted(RADII_UM, np.hypot(x, y))
-    side = np.where(np.abs(y) > np.abs(x), y > 0, 2 + (x > 0))
-    zone = np.where(ring == 0, 0, np.minimum(4 * ring - 3 + side, 9)).ravel()
+    count, columns = maps.thickness.shape
+    slices = slabs.slices(step)
+    centre_um = np.interp(centre[0], np.arange(count), geometry.bscan_positions(count))
+    zone_numbers = _zone_numbers(
+        across=(slices.positions - centre_um)[:, None],
+        along=((np.arange(columns) - centre[1]) * lateral)[None, :],
+    ).ravel()
 
-    def by_zone(values: np.ndarray) -> np.ndarray:
-        """The integral over each zone's area in µm², of a value for each slice and A-scan."""
-        return np.bincount(zone, (values * (widths * lateral)[:, None]).ravel(), 10)[:9]
+    def integrate(values: np.ndarray) -> np.ndarray:
+        """Over the area of each zone in µm², of a value for each slice and A-scan."""
+        weighted = values * (slices.widths * lateral)[:, None]
+        return np.bincount(zone_numbers, weighted.ravel(), minlength=ZONES)[:ZONES]
 
-    seen = np.isfinite(thickness_um[bscans]) & near[:, None]
-    scanned, tissue = by_zone(seen), by_zone(np.where(seen, thickness_um[bscans], 0))
+    def area_and_volume(thickness: np.ndarray | None) -> np.ndarray:
+        """For each zone, the area in which a thickness is known and the tissue under it."""
+        if thickness is None:
+            return np.zeros((2, ZONES))
+        sliced = thickness[slices.bscans]
+        seen = np.isfinite(sliced) & slices.near[:, None]
+        return np.array([integrate(seen), integrate(np.where(seen, sliced, 0))])
+
+    to_rpe, to_bruch = area_and_volume(maps.thickness), area_and_volume(maps.thickness_bruch)
     nl = {
-        kind: np.array([by_zone(bound[bscans]) for bound in bounds]) * depth / 1e6
-        for kind, bounds in heights.items()
+        key: np.array([integrate(bound[slices.bscans]) for bound in bounds]) * depth / UM3_PER_NL
+        for key, bounds in heights.items()
     }
-    discs = np.pi * np.square(RADII_UM)
-    areas = np.concatenate([discs[:1], np.repeat(np.diff(discs) / 4, 4)])
+    circle_areas = np.pi * np.square(RADII_UM)
+    areas = np.concatenate([circle_areas[:1], np.repeat(np.diff(circle_areas) / SIDES, SIDES)])
 
-    def summary(members: slice) -> Zone:
-        share = float(scanned[members].sum() / areas[members].sum())
-        amounts = {kind: Amount(*map(float, v[:, members].sum(1))) for kind, v in nl.items()}
-        holds_fluid = any(amount.high for amount in amounts.values())
-        thickness = None
-        if share >= MIN_SCANNED_FOR_THICKNESS:
-            thickness = float(tissue[members].sum() / scanned[members].sum())
-        # The grid of slices misses a circle's area by a few thousandths.
-        share = 1.0 if share > 0.99 else round(share, 3)
-        return Zone(share, amounts if share or holds_fluid else {}, thickness)
+    def summarise(members: slice) -> Zone:
+        area = areas[members].sum()
+        share = float(to_rpe[0, members].sum() / area)
+        share = 1.0 if share > WHOLLY_SCANNED else round(share, 3)
+        amounts = {key: Amount(*volumes[:, members].sum(1).tolist()) for key, volumes in nl.items()}
+        holds_lesion = any(amount.high for amount in amounts.values())
+        return Zone(
+            scanned=share,
+            nl=amounts if share or holds_lesion else {},
+            thickness_um=_mean_thickness(to_rpe[:, members], area),
+            thickness_bruch_um=_mean_thickness(to_bruch[:, members], area),
+        )
 
     sides = side_names(geometry)
-    names = ["centre"] + [f"{band}_{side}" for band in ("inner", "outer") for side in sides]
-    zones = {name: summary(slice(index, index + 1)) for index, name in enumerate(names)}
-    circles = {f"{mm}mm": summary(slice(0, stop)) for mm, stop in ((1, 1), (3, 5), (6, 9))}
+    names = ["centre"] + [f"{ring}_{side}" for ring in ("inner", "outer") for side in sides]
+    zones = {name: summarise(slice(index, index + 1)) for index, name in enumerate(names)}
+    circles = {name: summarise(slice(0, stop)) for name, stop in CIRCLES}
     return zones, circles
+
+
+def _zone_numbers(across: np.ndarray, along: np.ndarray) -> np.ndarray:
+    """The zone of each point, given in µm from the centre. Outside the grid it is `ZONES`."""
+    ring = np.searchsorted(RADII_UM, np.hypot(along, across))
+    side = np.where(np.abs(across) > np.abs(along), across > 0, 2 + (along > 0))  # as side_names
+    return np.where(ring == 0, 0, np.minimum(1 + SIDES * (ring - 1) + side, ZONES))
+
+
+def _mean_thickness(area_and_volume: np.ndarray, whole_area: float) -> float | None:
+    area, volume = area_and_volume.sum(1)
+    return float(volume / area) if area / whole_area >= MIN_SCANNED_FOR_THICKNESS else None

@@ -1,16 +1,39 @@
-"""What `measure` returns. A figure that cannot be known is None."""
+"""What `measure` returns.
 
-from dataclasses import asdict, dataclass, replace
+A figure that cannot be known is None. A lesion class that was not assessed has no key in the
+mappings of amounts, while one that was assessed and not found has an amount of 0.
+"""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Literal
 
 import numpy as np
+from frozendict import frozendict
 
-TOTAL = "fluid"
+from octfluid.core.lesions import UNTYPED_FLUID
+from octfluid.core.segmentation import read_only
+
+TOTAL = UNTYPED_FLUID.key  # the key of all fluid together, whatever its type
+
+
+class _Frozen:
+    """Makes the mappings, lists and arrays of a frozen dataclass read-only too."""
+
+    def __post_init__(self) -> None:
+        for name, value in list(vars(self).items()):
+            if isinstance(value, Mapping):
+                object.__setattr__(self, name, frozendict(value))
+            elif isinstance(value, list):
+                object.__setattr__(self, name, tuple(value))
+            elif isinstance(value, np.ndarray):
+                object.__setattr__(self, name, read_only(value))
 
 
 @dataclass(frozen=True)
 class Amount:
-    """A figure, and its range with the doubtful pixels left out and taken in."""
+    """A figure, and its range with the doubtful pixels left out (`low`) and taken in (`high`)."""
 
     value: float
     low: float
@@ -18,73 +41,191 @@ class Amount:
 
 
 @dataclass(frozen=True)
-class Zone:
-    scanned: float  # share of the zone's area
-    nl: dict[str, Amount]  # of the part that was scanned; empty if none was
+class Zone(_Frozen):
+    """The figures of one ETDRS zone or circle.
+
+    Attributes
+    ----------
+    scanned : float
+        The share of its area in which a retina was seen, from 0 to 1.
+    nl : mapping of str to Amount
+        The volumes in the part that was scanned. Empty if none was.
+    thickness_um, thickness_bruch_um : float or None
+        The mean thickness from the ILM to the RPE, and to Bruch's membrane. None unless that
+        surface was traced in half of the zone.
+    """
+
+    scanned: float
+    nl: Mapping[str, Amount]
     thickness_um: float | None
+    thickness_bruch_um: float | None = None
 
 
 @dataclass(frozen=True)
-class Grid:
-    centre: tuple[float, float]  # (B-scan, A-scan), from 0
+class Grid(_Frozen):
+    """The ETDRS grid.
+
+    Attributes
+    ----------
+    centre : (float, float)
+        As (B-scan, A-scan), from 0.
+    centred_on : {"fovea", "user", "scan centre"}
+        Who placed it. It lies on the scan's centre when no fovea was found.
+    zones : mapping of str to Zone
+        The nine zones, such as "centre" and "inner_nasal".
+    circles : mapping of str to Zone
+        The central "1mm", "3mm" and "6mm".
+    fovea_confidence : float or None
+        From 0 to 1, as `retina.fovea.Fovea` has it. None if the user placed the grid, and in
+        records of version 1.
+    """
+
+    centre: tuple[float, float]
     centred_on: Literal["fovea", "user", "scan centre"]
-    zones: dict[str, Zone]  # the nine ETDRS zones
-    circles: dict[str, Zone]  # the central 1, 3 and 6 mm
+    zones: Mapping[str, Zone]
+    circles: Mapping[str, Zone]
+    fovea_confidence: float | None = None
 
 
 @dataclass(frozen=True)
 class Pockets:
+    """How many connected pockets of fluid there are, and the size of the largest.
+
+    `largest_mm2` is for scans that are not volumes, and `largest_nl` for those that are.
+    """
+
     count: int
     largest_pixels: int
-    largest_mm2: float | None  # for scans that are not volumes
+    largest_mm2: float | None
     largest_nl: float | None
 
 
 @dataclass(frozen=True)
-class BscanFigures:
-    pixels: dict[str, int]
-    mm2: dict[str, float] | None
+class PedFigures(_Frozen):
+    """The figures of PED beside its amounts.
+
+    Attributes
+    ----------
+    greatest_height_pixels, greatest_height_um : Amount
+        The most PED in any one A-scan. In µm it is None without a depth spacing.
+    highest_at : (int, int) or None
+        That A-scan as (B-scan, A-scan), from 0. None if there is no PED.
+    en_face_mm2 : Amount or None
+        The area of the fundus that PED covers. It needs a volume with a spacing.
+    """
+
+    greatest_height_pixels: Amount
+    greatest_height_um: Amount | None
+    highest_at: tuple[int, int] | None
+    en_face_mm2: Amount | None
+
+
+@dataclass(frozen=True)
+class BscanFigures(_Frozen):
+    """One B-scan's amounts. `doubtful_pixels` is the width of its range of total fluid."""
+
+    pixels: Mapping[str, int]
+    mm2: Mapping[str, float] | None
     doubtful_pixels: int
 
 
-@dataclass(frozen=True)
-class Maps:
-    """(B-scan, A-scan), NaN where nothing was read."""
+@dataclass(frozen=True, eq=False)
+class Maps(_Frozen):
+    """En-face maps as (B-scan, A-scan), NaN where nothing was read.
+
+    Attributes
+    ----------
+    fluid_height : ndarray
+        The summed height of all fluid in each A-scan.
+    thickness : ndarray
+        From the ILM to the outer edge of the RPE.
+    unit : str
+        "µm", or "px" without a depth spacing.
+    irf_height, srf_height, ped_height : ndarray or None
+        The same as `fluid_height` for one class. None if it was not assessed.
+    thickness_bruch : ndarray or None
+        From the ILM to Bruch's membrane. None if that was not traced.
+    """
 
     fluid_height: np.ndarray
     thickness: np.ndarray
-    unit: str  # "µm", or "px" without a depth spacing
+    unit: str
+    irf_height: np.ndarray | None = None
+    srf_height: np.ndarray | None = None
+    ped_height: np.ndarray | None = None
+    thickness_bruch: np.ndarray | None = None
+
+    def height(self, key: str) -> np.ndarray | None:
+        """The map of "fluid", "irf", "srf" or "ped", or None if that was not assessed."""
+        return getattr(self, f"{key}_height")
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        """The maps that there are, by the names of their attributes."""
+        return {name: map_ for name, map_ in vars(self).items() if isinstance(map_, np.ndarray)}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray], unit: str) -> "Maps":
+        """Undo `to_arrays`. Arrays of other names are ignored."""
+        names = [field.name for field in fields(cls) if field.name != "unit"]
+        return cls(unit=unit, **{name: arrays[name] for name in names if name in arrays})
 
 
 @dataclass(frozen=True)
-class Measurements:
-    """Each dict has "fluid" and, from a method that types it, "irf" and "srf" (and "ped")."""
+class Measurements(_Frozen):
+    """All the figures of one segmentation.
 
-    pixels: dict[str, Amount]
-    mm2: dict[str, Amount] | None  # summed over the B-scans
-    nl: dict[str, Amount] | None
-    bscans: list[BscanFigures | None]  # None where a B-scan is unreadable
+    Each mapping of amounts has "fluid", and "irf", "srf" and "ped" if they were assessed. PED is
+    no part of "fluid".
+
+    Attributes
+    ----------
+    pixels, mm2, nl : mapping of str to Amount
+        Pixels, areas in the plane of the B-scans summed over the B-scans, and volumes. The last
+        two are None without the spacing that they need.
+    bscans : tuple of BscanFigures
+        With None for each B-scan that is unreadable.
+    pockets : Pockets
+    grid : Grid or None
+        It needs a volume with a spacing, as do `scanned_mm` and `scanned_mm2`.
+    scanned_mm : (float, float) or None
+        The scan's extent across the B-scans, and along them.
+    scanned_mm2 : float or None
+        The area in which a retina was seen.
+    maps : Maps
+    warnings : tuple of str
+    ped : PedFigures or None
+        None if PED was not assessed, and in records of version 1.
+    """
+
+    pixels: Mapping[str, Amount]
+    mm2: Mapping[str, Amount] | None
+    nl: Mapping[str, Amount] | None
+    bscans: tuple[BscanFigures | None, ...]
     pockets: Pockets
     grid: Grid | None
-    scanned_mm: tuple[float, float] | None  # across the B-scans, and along them
-    scanned_mm2: float | None  # where a retina was seen
+    scanned_mm: tuple[float, float] | None
+    scanned_mm2: float | None
     maps: Maps
-    warnings: list[str]
+    warnings: tuple[str, ...]
+    ped: PedFigures | None = None
 
     @property
     def fluid_pixels(self) -> int:
+        """All fluid, in pixels."""
         return int(self.pixels[TOTAL].value)
 
     @property
     def fluid_mm2(self) -> float | None:
+        """All fluid, as an area summed over the B-scans."""
         return self.mm2[TOTAL].value if self.mm2 else None
 
     @property
     def fluid_nl(self) -> float | None:
+        """All fluid, as a volume."""
         return self.nl[TOTAL].value if self.nl else None
 
     @property
-    def headline(self) -> tuple[str, dict[str, Amount]]:
+    def headline(self) -> tuple[str, Mapping[str, Amount]]:
         """The most physical unit that is known, and the amounts in it."""
         if self.nl:
             return "nL", self.nl
@@ -92,35 +233,64 @@ class Measurements:
 
     @property
     def central_subfield_thickness_um(self) -> float | None:
+        """The mean thickness from the ILM to the RPE over the central 1 mm."""
         return self.grid.zones["centre"].thickness_um if self.grid else None
 
+    @property
+    def central_subfield_thickness_bruch_um(self) -> float | None:
+        """The mean thickness from the ILM to Bruch's membrane over the central 1 mm."""
+        return self.grid.zones["centre"].thickness_bruch_um if self.grid else None
+
     def to_json(self) -> dict[str, Any]:
-        record = asdict(replace(self, maps=None))  # type: ignore[arg-type]
+        """Everything but the maps as plain dicts and lists, with the main figures first."""
+        main_figures = (
+            "fluid_pixels",
+            "fluid_mm2",
+            "fluid_nl",
+            "central_subfield_thickness_um",
+            "central_subfield_thickness_bruch_um",
+        )
+        record = {name: getattr(self, name) for name in main_figures}
+        record |= asdict(replace(self, maps=None))  # type: ignore[arg-type]
         del record["maps"]
-        headlines = ("fluid_pixels", "fluid_mm2", "fluid_nl", "central_subfield_thickness_um")
-        return {name: getattr(self, name) for name in headlines} | record
+        return json.loads(json.dumps(record))
 
     @classmethod
-    def from_json(cls, record: dict[str, Any], maps: Maps) -> "Measurements":
-        def amounts(figures: dict[str, Any]) -> dict[str, Amount]:
-            return {kind: Amount(**amount) for kind, amount in figures.items()}
-
-        def zones(figures: dict[str, Any]) -> dict[str, Zone]:
-            return {name: Zone(**{**z, "nl": amounts(z["nl"])}) for name, z in figures.items()}
-
-        grid = record["grid"]
-        if grid:
-            centre = (grid["centre"][0], grid["centre"][1])
-            grid = Grid(centre, grid["centred_on"], zones(grid["zones"]), zones(grid["circles"]))
+    def from_json(cls, record: Mapping[str, Any], maps: Maps) -> "Measurements":
+        """Undo `to_json`. Figures that a record of version 1 lacks are None."""
         return cls(
-            amounts(record["pixels"]),
-            record["mm2"] and amounts(record["mm2"]),
-            record["nl"] and amounts(record["nl"]),
-            [bscan and BscanFigures(**bscan) for bscan in record["bscans"]],
-            Pockets(**record["pockets"]),
-            grid,
-            record["scanned_mm"] and tuple(record["scanned_mm"]),
-            record["scanned_mm2"],
-            maps,
-            record["warnings"],
+            pixels=_read_amounts(record["pixels"]),
+            mm2=record["mm2"] and _read_amounts(record["mm2"]),
+            nl=record["nl"] and _read_amounts(record["nl"]),
+            bscans=tuple(bscan and BscanFigures(**bscan) for bscan in record["bscans"]),
+            pockets=Pockets(**record["pockets"]),
+            grid=record["grid"] and _read_grid(record["grid"]),
+            scanned_mm=record["scanned_mm"],
+            scanned_mm2=record["scanned_mm2"],
+            maps=maps,
+            warnings=record["warnings"],
+            ped=_read_ped(record["ped"]) if record.get("ped") else None,
         )
+
+
+def _read_amounts(record: Mapping[str, Any]) -> dict[str, Amount]:
+    return {key: Amount(**amount) for key, amount in record.items()}
+
+
+def _read_zones(record: Mapping[str, Any]) -> dict[str, Zone]:
+    return {name: Zone(**zone | {"nl": _read_amounts(zone["nl"])}) for name, zone in record.items()}
+
+
+def _read_grid(record: Mapping[str, Any]) -> Grid:
+    zones, circles = _read_zones(record["zones"]), _read_zones(record["circles"])
+    confidence = record.get("fovea_confidence")
+    return Grid(record["centre"], record["centred_on"], zones, circles, confidence)
+
+
+def _read_ped(record: Mapping[str, Any]) -> PedFigures:
+    return PedFigures(
+        Amount(**record["greatest_height_pixels"]),
+        record["greatest_height_um"] and Amount(**record["greatest_height_um"]),
+        record["highest_at"],
+        record["en_face_mm2"] and Amount(**record["en_face_mm2"]),
+    )

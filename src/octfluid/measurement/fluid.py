@@ -1,14 +1,13 @@
 """Pixels, areas and volumes of a segmentation, each with a range."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from octfluid.core.errors import OctfluidError
 from octfluid.core.geometry import AXES, Geometry
-from octfluid.core.lesions import PED, SRF, is_fluid
-from octfluid.core.pockets import label_pockets
-from octfluid.core.segmentation import DOUBT_STEPS, Segmentation
+from octfluid.core.lesions import PED_CLASS
+from octfluid.core.segmentation import Segmentation
 from octfluid.measurement.etdrs import Slabs, measure_zones
 from octfluid.measurement.figures import (
     TOTAL,
@@ -17,122 +16,125 @@ from octfluid.measurement.figures import (
     Grid,
     Maps,
     Measurements,
-    Pockets,
+    PedFigures,
 )
+from octfluid.measurement.pockets import measure_pockets
+from octfluid.measurement.ranges import HIGH, LOW, VALUE, lesion_heights
 from octfluid.retina.fovea import find_fovea
 
-DOUBTFUL = round(0.35 * DOUBT_STEPS)  # the indeterminacy from which a pixel widens the range
-SUBRETINAL_DEPTH = 0.8  # share of the retina's thickness under which doubt counts towards SRF
+UM_PER_MM = 1000
 
 
 def measure(result: Segmentation, fovea: Sequence[float] | None = None) -> Measurements:
-    """`fovea` is the grid's centre as (B-scan, A-scan), counted from 0. By default it is found."""
+    """Measure the fluid, the PED and the thickness of a segmented scan.
+
+    Parameters
+    ----------
+    result : Segmentation
+    fovea : (float, float), optional
+        The centre of the ETDRS grid as (B-scan, A-scan), counted from 0. By default it is found.
+
+    Returns
+    -------
+    Measurements
+        A figure that needs a spacing which the scan lacks is None, and `warnings` says why.
+
+    Raises
+    ------
+    OctfluidError
+        If `fovea` lies outside the scan.
+
+    Examples
+    --------
+    >>> from octfluid.phantom import Disease, make_phantom
+    >>> phantom = make_phantom((25, 240, 256), Disease(oedema=0, subretinal=0, detachment=160))
+    >>> found = measure(phantom.as_segmentation())
+    >>> found.fluid_nl, round(found.nl["ped"].value), found.ped.greatest_height_um.value
+    (0.0, 52, 160.0)
+    >>> found.grid.centred_on
+    'fovea'
+    """
     geometry, (count, _, columns) = result.scan.geometry, result.scan.shape
     if fovea is not None and not (0 <= fovea[0] <= count - 1 and 0 <= fovea[1] <= columns - 1):
         raise OctfluidError(f"the fovea lies outside the {count} B-scans of {columns} A-scans")
-    heights = _heights(result)
-    by_bscan = {kind: bounds.sum(2, dtype=np.int64) for kind, bounds in heights.items()}
-    area, depth = geometry.pixel_area_mm2, geometry.spacing.depth
+    heights = lesion_heights(result)
+    by_bscan = {key: bounds.sum(2, dtype=np.int64) for key, bounds in heights.items()}
+    maps = _maps(result, heights)
     slabs = Slabs.of(geometry, result.readable)
-    voxel_nl = slabs.widths(count) * area if area and geometry.has_volume else None
+    pixel_mm2 = geometry.pixel_area_mm2
 
-    def amounts(scale: np.ndarray | float) -> dict[str, Amount]:
-        return {kind: Amount(*(v * scale).sum(1).tolist()) for kind, v in by_bscan.items()}
+    def amounts(per_pixel: np.ndarray | float) -> dict[str, Amount]:
+        return {key: Amount(*(n * per_pixel).sum(1).tolist()) for key, n in by_bscan.items()}
 
     def bscan_figures(index: int) -> BscanFigures:
-        pixels = {kind: int(bounds[0, index]) for kind, bounds in by_bscan.items()}
-        _, low, high = by_bscan[TOTAL][:, index]
-        mm2 = {kind: number * area for kind, number in pixels.items()} if area else None
-        return BscanFigures(pixels, mm2, int(high - low))
+        pixels = {key: int(bounds[VALUE, index]) for key, bounds in by_bscan.items()}
+        mm2 = {key: number * pixel_mm2 for key, number in pixels.items()} if pixel_mm2 else None
+        doubtful = by_bscan[TOTAL][HIGH, index] - by_bscan[TOTAL][LOW, index]
+        return BscanFigures(pixels, mm2, int(doubtful))
 
-    fluid_height = np.where(result.readable[:, None], heights[TOTAL][0], np.float32(np.nan))
-    scale = np.float32(depth or 1)
-    maps = Maps(fluid_height * scale, (result.rpe - result.ilm) * scale, "µm" if depth else "px")
-    grid = scanned_mm = scanned_mm2 = None
-    if geometry.has_volume and geometry.spacing.ascan:
+    voxel_nl = grid = scanned_mm = scanned_mm2 = None
+    if geometry.has_volume and pixel_mm2:
+        voxel_nl = slabs.widths(count) * pixel_mm2  # 1 µm × 1 mm² is 1 nL
         grid = _grid(result, heights, maps, slabs, fovea)
-        lateral_mm = geometry.spacing.ascan / 1000
-        scanned_mm = (float(np.ptp(slabs.edges)) / 1000, columns * lateral_mm)
-        bscans, _, widths, near = slabs.slices(geometry.spacing.bscan or 0)
-        seen = np.isfinite(maps.thickness).sum(1)[bscans]
-        scanned_mm2 = float((seen * widths * near).sum() / 1000 * lateral_mm)
+        scanned_mm, scanned_mm2 = _scanned_extent(geometry, slabs, maps.thickness)
+    ped = heights.get(PED_CLASS.key)
     return Measurements(
         pixels=amounts(1),
-        mm2=amounts(area) if area else None,
+        mm2=amounts(pixel_mm2) if pixel_mm2 else None,
         nl=None if voxel_nl is None else amounts(voxel_nl),
-        bscans=[bscan_figures(i) if result.readable[i] else None for i in range(count)],
-        pockets=_pockets(result, voxel_nl),
+        bscans=tuple(bscan_figures(i) if result.readable[i] else None for i in range(count)),
+        pockets=measure_pockets(result, voxel_nl),
         grid=grid,
         scanned_mm=scanned_mm,
         scanned_mm2=scanned_mm2,
         maps=maps,
-        warnings=_warnings(geometry, count, grid, fovea),
+        warnings=tuple(_warnings(geometry, count, grid, fovea)),
+        ped=None if ped is None else _ped_figures(ped, geometry, slabs),
     )
 
 
-def fluid_bounds(result: Segmentation, index: int) -> tuple[np.ndarray, np.ndarray]:
-    """One B-scan's fluid without its doubtful pixels, and with them. An edit is not in doubt."""
-    labels = result.labels[index]
-    doubtful = result.doubt[index] >= DOUBTFUL
-    if result.automatic_labels is not None:
-        doubtful &= labels == result.automatic_labels[index]
-    fluid = is_fluid(labels)
-    return fluid & ~doubtful, fluid | doubtful
+def _maps(result: Segmentation, heights: Mapping[str, np.ndarray]) -> Maps:
+    depth_um = result.scan.spacing.depth
+    in_pixels = {f"{key}_height": bounds[VALUE] for key, bounds in heights.items()}
+    in_pixels["thickness"] = result.rpe - result.ilm
+    if np.isfinite(result.bruch).any():
+        in_pixels["thickness_bruch"] = result.bruch - result.ilm
+    scale = np.where(result.readable, depth_um or 1, np.nan).astype(np.float32)[:, None]
+    scaled = {name: values.astype(np.float32) * scale for name, values in in_pixels.items()}
+    return Maps.from_arrays(scaled, "µm" if depth_um else "px")
 
 
-def _heights(result: Segmentation) -> dict[str, np.ndarray]:
-    """For each kind, the pixels in each A-scan as (value low high, B-scan, A-scan)."""
-    count, _, columns = result.scan.shape
-    kinds = [TOTAL] + [name.lower() for name in result.legend.values() if result.typed]
-    heights = {kind: np.zeros((3, count, columns), np.int32) for kind in kinds}
-    for index in np.flatnonzero(result.readable).tolist():
-        sure, possible = fluid_bounds(result, index)
-        rows, ascans = np.divmod(np.flatnonzero(possible), columns)
-        labels = result.labels[index][rows, ascans]
-        bounds = (is_fluid(labels), sure[rows, ascans], np.ones(len(rows), bool))
-        members = {TOTAL: bounds[2]}
-        if result.typed:
-            # A doubtful dry pixel has no type, so its depth says which range it widens.
-            ilm, rpe = result.ilm[index], result.rpe[index]
-            line = ilm + SUBRETINAL_DEPTH * (rpe - ilm)
-            np.fmin.at(line, ascans[labels == SRF], rows[labels == SRF] - np.float32(6))
-            members["srf"] = np.where(bounds[0], labels == SRF, rows >= line[ascans])
-            members["irf"] = ~members["srf"]
-        for kind, member in members.items():
-            heights[kind][:, index] = [
-                np.bincount(ascans[member & b], None, columns) for b in bounds
-            ]
-        if "ped" in heights:
-            heights["ped"][:, index] = (result.labels[index] == PED).sum(0)
-    return heights
+def _scanned_extent(
+    geometry: Geometry, slabs: Slabs, thickness: np.ndarray
+) -> tuple[tuple[float, float], float]:
+    """A volume's two sides in mm, and the area in mm² in which a retina was seen."""
+    step, _, lateral = (float(step or 0) for step in geometry.spacing.steps)
+    lateral_mm = lateral / UM_PER_MM
+    sides = float(np.ptp(slabs.edges)) / UM_PER_MM, thickness.shape[1] * lateral_mm
+    slices = slabs.slices(step)
+    ascans_seen = np.isfinite(thickness).sum(1)[slices.bscans]
+    return sides, float((ascans_seen * slices.widths * slices.near).sum() / UM_PER_MM * lateral_mm)
 
 
-def _pockets(result: Segmentation, voxel_nl: np.ndarray | None) -> Pockets:
-    """Pockets of one type, joined from B-scan to B-scan in a volume."""
-    geometry = result.scan.geometry
-    sizes: list[int] = []
-    volumes: list[float] = []
-    readable = result.labels if result.readable.all() else result.labels[result.readable]
-    for stack in [readable] if geometry.pattern == "volume" else readable[:, None]:
-        for label in set(result.legend) - {PED}:
-            mask = stack == label
-            pockets = label_pockets(mask)
-            sizes += np.bincount(pockets).tolist()
-            if voxel_nl is not None:
-                each = np.repeat(voxel_nl[result.readable], [np.count_nonzero(m) for m in mask])
-                volumes += np.bincount(pockets, each).tolist()
-    largest, area = max(sizes, default=0), geometry.pixel_area_mm2
-    return Pockets(
-        len(sizes),
-        largest,
-        largest * area if area and geometry.pattern != "volume" else None,
-        None if voxel_nl is None else max(volumes, default=0.0),
+def _ped_figures(heights: np.ndarray, geometry: Geometry, slabs: Slabs) -> PedFigures:
+    _, depth, lateral = geometry.spacing.steps
+    greatest = heights.max(axis=(1, 2))
+    bscan, ascan = np.unravel_index(heights[VALUE].argmax(), heights[VALUE].shape)
+    en_face_mm2 = None
+    if geometry.has_volume and lateral:
+        ascan_mm2 = slabs.widths(heights.shape[1]) * lateral / UM_PER_MM**2
+        en_face_mm2 = Amount(*(np.count_nonzero(heights, axis=2) * ascan_mm2).sum(1).tolist())
+    return PedFigures(
+        greatest_height_pixels=Amount(*greatest.tolist()),
+        greatest_height_um=Amount(*(greatest * depth).tolist()) if depth else None,
+        highest_at=(int(bscan), int(ascan)) if greatest[VALUE] else None,
+        en_face_mm2=en_face_mm2,
     )
 
 
 def _grid(
     result: Segmentation,
-    heights: dict[str, np.ndarray],
+    heights: Mapping[str, np.ndarray],
     maps: Maps,
     slabs: Slabs,
     fovea: Sequence[float] | None,
@@ -140,7 +142,7 @@ def _grid(
     count, _, columns = result.scan.shape
     found = find_fovea(result) if fovea is None else (float(fovea[0]), float(fovea[1]))
     centre = found or ((count - 1) / 2, (columns - 1) / 2)
-    zones, circles = measure_zones(heights, maps.thickness, result.scan.geometry, slabs, centre)
+    zones, circles = measure_zones(heights, maps, result.scan.geometry, slabs, centre)
     if fovea is not None:
         return Grid(centre, "user", zones, circles)
     return Grid(centre, "fovea" if found else "scan centre", zones, circles)

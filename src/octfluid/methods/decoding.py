@@ -1,9 +1,9 @@
 """From the network's half-resolution log-odds to surfaces, labels and doubt."""
 
 import numpy as np
+from scipy import ndimage
 
 from octfluid.core.lesions import IRF, SRF
-from octfluid.core.pockets import label_pockets
 from octfluid.core.segmentation import DOUBT_STEPS
 from octfluid.methods.model import Prediction
 
@@ -55,7 +55,7 @@ def _judge_pockets(odds: np.ndarray, subretinal: np.ndarray) -> np.ndarray:
     """Drop faint specks, and give each pocket one type unless it clearly holds both."""
     kinds = np.zeros(odds.shape, np.uint8)
     wet = odds > 0
-    pockets = label_pockets(wet)
+    pockets = ndimage.label(wet)[0][wet] - 1
     evidence = np.bincount(pockets, odds[wet])
     if evidence.sum() < MIN_BSCAN_EVIDENCE:
         return kinds

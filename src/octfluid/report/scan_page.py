@@ -11,7 +11,7 @@ from octfluid.core.lesions import COLOURS
 from octfluid.core.segmentation import Segmentation
 from octfluid.measurement.etdrs import Slabs
 from octfluid.measurement.figures import TOTAL, Measurements
-from octfluid.measurement.fluid import DOUBTFUL
+from octfluid.measurement.ranges import DOUBTFUL
 from octfluid.report.enface import RAMPS, EnFace, scale_top
 from octfluid.report.pictures import by_fluid, encode_image, retina_rows
 from octfluid.report.render import data_uri, render

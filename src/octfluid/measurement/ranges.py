@@ -1,0 +1,134 @@
+"""How much of each lesion class lies in each A-scan, and how far doubt could move that.
+
+A result has one map of doubt for all classes. A doubtful pixel of a lesion is doubt about that
+lesion. A doubtful pixel without a label widens the range of the class that could lie at its depth.
+"""
+
+import numpy as np
+
+from octfluid.core.lesions import IRF_CLASS, PED, PED_CLASS, SRF, SRF_CLASS, is_fluid
+from octfluid.core.segmentation import DOUBT_STEPS, Segmentation
+from octfluid.measurement.figures import TOTAL
+
+# The stored indeterminacy from which a pixel widens a range. docs/accuracy.md says how often the
+# range then holds the experts' figure.
+DOUBTFUL = round(0.35 * DOUBT_STEPS)
+# Doubt counts towards SRF under this share of the retina's thickness, where the photoreceptors
+# begin, and from this many pixels over any SRF.
+SUBRETINAL_DEPTH = 0.8
+SRF_MARGIN_PX = 6
+# Doubt counts towards PED from this far over the RPE's outer edge, as a share of the retina's
+# unswollen thickness. That is about 20 µm, the RPE itself, in which no fluid lies. It is a share
+# so that the pixel counts are the same with and without a spacing.
+PED_MARGIN = 0.08
+UNSWOLLEN_PERCENTILE = 20  # of a B-scan's thicknesses
+
+VALUE, LOW, HIGH = range(3)  # along the first axis of `lesion_heights`, as in `Amount`
+
+
+def lesion_heights(result: Segmentation) -> dict[str, np.ndarray]:
+    """Count the pixels of each class in each A-scan.
+
+    Parameters
+    ----------
+    result : Segmentation
+
+    Returns
+    -------
+    dict of str to ndarray
+        For "fluid" and the key of each class that was assessed, counts of shape (3, B-scan,
+        A-scan): as labelled, without the doubtful pixels, and with them. Unreadable B-scans are 0.
+
+    Examples
+    --------
+    >>> from octfluid.phantom import make_phantom
+    >>> heights = lesion_heights(make_phantom((1, 240, 256)).as_segmentation())
+    >>> list(heights), heights["srf"].shape
+    (['fluid', 'irf', 'srf', 'ped'], (3, 1, 256))
+    """
+    count, _, columns = result.scan.shape
+    keys = [TOTAL, *(lesion.key for lesion in result.classes)]
+    heights = {key: np.zeros((3, count, columns), np.int32) for key in keys}
+    for index in np.flatnonzero(result.readable).tolist():
+        _, ascans, masks = _classify_pixels(result, index)
+        for key, counts in heights.items():
+            counts[:, index] = [np.bincount(ascans[m], minlength=columns) for m in masks[key]]
+    return heights
+
+
+def fluid_bounds(result: Segmentation, index: int) -> tuple[np.ndarray, np.ndarray]:
+    """Mark the fluid of one B-scan at the two ends of its range.
+
+    Parameters
+    ----------
+    result : Segmentation
+    index : int
+        The B-scan, from 0.
+
+    Returns
+    -------
+    sure, possible : ndarray of bool, (depth, A-scan)
+        The fluid without its doubtful pixels, and with all pixels that could be fluid.
+
+    Examples
+    --------
+    >>> from octfluid.phantom import make_phantom
+    >>> exact = make_phantom((1, 240, 256)).as_segmentation()
+    >>> np.array_equal(*fluid_bounds(exact, 0))
+    True
+    """
+    rows, ascans, masks = _classify_pixels(result, index)
+    bounds = np.zeros((2, *result.scan.shape[1:]), bool)
+    bounds[:, rows, ascans] = masks[TOTAL][[LOW, HIGH]]
+    return bounds[0], bounds[1]
+
+
+def _classify_pixels(
+    result: Segmentation, index: int
+) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
+    """The rows and A-scans of a B-scan's labelled or doubtful pixels, and what each counts for.
+
+    That is, by class, a mask of shape (3, pixel) for the value and the two ends of the range.
+    """
+    automatic = result.automatic
+    # What a grader has changed is not in doubt.
+    in_doubt = (result.doubt[index] >= DOUBTFUL) & (result.labels[index] == automatic.labels[index])
+    rows, ascans = np.nonzero(in_doubt | (result.labels[index] > 0))
+    labels, doubtful = result.labels[index][rows, ascans], in_doubt[rows, ascans]
+    fluid, ped = is_fluid(labels), labels == PED
+    # The doubt is the method's, so it is placed by the method's surfaces and not by a grader's.
+    ilm, rpe = automatic.ilm[index], automatic.rpe[index]
+
+    def bounds(labelled: np.ndarray, doubted: np.ndarray) -> np.ndarray:
+        return np.array([labelled, labelled & ~doubted, labelled | doubted])
+
+    about_ped = np.zeros_like(doubtful)
+    if _doubts_ped(automatic, index):
+        margin = PED_MARGIN * np.nanpercentile(rpe - ilm, UNSWOLLEN_PERCENTILE)
+        line = np.fmin(rpe, _first_row(automatic.labels[index] == PED)) - margin
+        about_ped = ~fluid & (rows >= line[ascans])
+    masks = {
+        TOTAL: bounds(fluid, doubtful & ~about_ped),
+        PED_CLASS.key: bounds(ped, doubtful & about_ped),
+    }
+    if result.typed:
+        outer_retina = ilm + SUBRETINAL_DEPTH * (rpe - ilm)
+        line = np.fmin(outer_retina, _first_row(result.labels[index] == SRF) - SRF_MARGIN_PX)
+        subretinal = np.where(fluid, labels == SRF, rows >= line[ascans])
+        masks[IRF_CLASS.key] = masks[TOTAL] & ~subretinal
+        masks[SRF_CLASS.key] = masks[TOTAL] & subretinal
+    return rows, ascans, masks
+
+
+def _doubts_ped(result: Segmentation, index: int) -> bool:
+    """Whether a B-scan's doubt covers PED.
+
+    Models of version 1, which trace no Bruch's membrane, doubt only fluid even if they label PED.
+    """
+    traced = np.isfinite(result.ilm[index] + result.rpe[index] + result.bruch[index])
+    return result.algorithm.finds_ped and bool(traced.any())
+
+
+def _first_row(mask: np.ndarray) -> np.ndarray:
+    """The first marked row of each A-scan, NaN where there is none."""
+    return np.where(mask.any(0), mask.argmax(0), np.nan)

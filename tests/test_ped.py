@@ -1,0 +1,199 @@
+"""PED and Bruch's membrane in the measurements, and what a grader's edits do to them."""
+
+import json
+import pickle
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from octfluid import Geometry, OctfluidError, Scan, Spacing, measure
+from octfluid.core.lesions import IRF, PED, SRF, classes_as_json
+from octfluid.core.segmentation import Algorithm, Segmentation
+from octfluid.measurement.figures import Amount, Maps, Measurements
+from octfluid.measurement.ranges import fluid_bounds
+
+SHAPE = (21, 100, 101)
+CENTRE = (10, 50)
+UNDER_PED = np.s_[8:13, 40:60]  # 5 B-scans of 20 A-scans
+
+
+def eye(doubt=None, finds_ped=True):
+    """A flat retina from row 10 to row 80, over a PED of 15 rows. A voxel is 0.01 nL."""
+    labels = np.zeros(SHAPE, np.uint8)
+    ilm, rpe, bruch = (np.full((21, 101), row, np.float32) for row in (10, 80, 80))
+    if finds_ped:
+        labels[8:13, 65:80, 40:60], rpe[UNDER_PED] = PED, 65
+    else:
+        bruch[:] = np.nan
+    labels[10, 30:35, 45:55] = IRF
+    return Segmentation(
+        Scan(np.zeros(SHAPE, np.uint8), geometry=Geometry(Spacing(100, 4, 25))),
+        Algorithm("net", typed=True, finds_ped=finds_ped),
+        labels,
+        np.zeros(SHAPE, np.uint8) if doubt is None else doubt,
+        ilm,
+        rpe,
+        np.ones(21, bool),
+        bruch=bruch,
+    )
+
+
+def painted(result, where, label):
+    labels = result.labels.copy()
+    labels[where] = label
+    return result.correct(labels)
+
+
+def doubt_round_the_ped():
+    doubt = np.zeros(SHAPE, np.uint8)
+    doubt[10, 62:67, 40:60] = 255  # three rows over it, and its own first two
+    doubt[3, 78:82, :10] = 255  # where there is none
+    return doubt
+
+
+def test_ped_has_its_own_figures_and_is_not_fluid():
+    found = measure(eye(), CENTRE)
+    assert found.nl["ped"].value == pytest.approx(15)
+    assert found.mm2["ped"].value == pytest.approx(0.15)
+    assert found.fluid_nl == pytest.approx(0.5)
+    assert found.pockets.count == 1
+    assert found.grid.zones["centre"].nl["ped"].value == pytest.approx(15)
+    assert found.ped.greatest_height_um == Amount(60, 60, 60)
+    assert found.ped.highest_at == (8, 40)
+    assert found.ped.en_face_mm2.value == pytest.approx(0.25)
+    at_centre = [found.maps.height(key)[CENTRE] for key in ("fluid", "irf", "srf", "ped")]
+    assert at_centre == [20, 20, 0, 60]
+
+
+def test_thickness_to_bruchs_takes_in_the_ped():
+    found = measure(eye(), CENTRE)
+    assert found.central_subfield_thickness_bruch_um == pytest.approx(280)
+    ped_um = 60 * 0.25 / (np.pi / 4)
+    assert found.central_subfield_thickness_um == pytest.approx(280 - ped_um, abs=0.2)
+    assert np.array_equal(found.maps.thickness_bruch, found.maps.thickness + found.maps.ped_height)
+
+
+def test_what_was_not_assessed_is_not_zero():
+    result = eye(finds_ped=False)
+    found = measure(result, CENTRE)
+    assert "ped" not in {**found.nl, **found.grid.zones["centre"].nl, **found.bscans[0].pixels}
+    assert found.ped is found.maps.ped_height is found.maps.thickness_bruch is None
+    assert found.central_subfield_thickness_bruch_um is None
+    assert [lesion["assessed"] for lesion in classes_as_json(result.classes)] == [True, True, False]
+
+    erased = measure(painted(eye(), np.s_[:, 65:], 0), CENTRE)
+    assert (erased.nl["ped"], erased.ped.highest_at) == (Amount(0, 0, 0), None)
+
+
+def test_doubt_at_the_rpe_widens_the_range_of_ped_and_not_of_fluid():
+    result = eye(doubt_round_the_ped())
+    found = measure(result, CENTRE)
+    assert found.pixels["ped"] == Amount(1500, 1500 - 40, 1500 + 60 + 40)
+    assert found.ped.greatest_height_pixels == Amount(15, 15, 18)
+    assert found.pixels["fluid"] == Amount(50, 50, 50)
+    assert fluid_bounds(result, 10)[1].sum() == 50
+
+
+def test_doubt_in_the_retina_and_in_thin_srf_stays_with_the_fluid():
+    doubt, labels = np.zeros(SHAPE, np.uint8), eye().labels.copy()
+    doubt[0, 20, :7], doubt[0, 76, :5], labels[0, 76, :5] = 255, 255, SRF
+    pixels = measure(replace(eye(doubt), labels=labels), CENTRE).pixels
+    assert (pixels["irf"], pixels["srf"]) == (Amount(50, 50, 57), Amount(5, 0, 5))
+    assert pixels["ped"] == Amount(1500, 1500, 1500)
+
+
+def test_all_the_doubt_of_a_version_1_model_is_about_fluid():
+    doubt = doubt_round_the_ped()
+    without_ped = eye(doubt, finds_ped=False)
+    for result in (without_ped, replace(eye(doubt), bruch=without_ped.bruch)):
+        assert measure(result, CENTRE).pixels["fluid"] == Amount(50, 50, 50 + 140)
+
+
+def test_erasing_a_ped_does_not_turn_its_doubt_into_fluid():
+    found = measure(painted(eye(doubt_round_the_ped()), np.s_[:, 65:80], 0), CENTRE)
+    assert found.pixels["fluid"] == Amount(50, 50, 50)
+
+
+@pytest.mark.parametrize(
+    ("rows", "label", "rpe", "bruch"),
+    [
+        (np.s_[60:65], PED, 60, 80),  # raised
+        (np.s_[65:70], 0, 70, 80),  # lowered
+        (np.s_[65:70], SRF, 70, 80),
+        (np.s_[65:80], 0, 80, 80),  # erased
+        (np.s_[80:84], PED, 65, 84),  # deepened
+        (np.s_[77:80], 0, 65, 77),
+        (np.s_[20:22], PED, 65, 80),  # a stray mark over a cyst
+        (np.s_[40:50], IRF, 65, 80),
+    ],
+)
+def test_the_surfaces_follow_an_edited_ped(rows, label, rpe, bruch):
+    automatic = eye()
+    edited = painted(automatic, np.s_[10, rows, 50], label)
+    assert (edited.rpe[CENTRE], edited.bruch[CENTRE]) == (rpe, bruch)
+    assert np.count_nonzero(edited.rpe != automatic.rpe) <= 1
+
+
+@given(st.integers(0, 1000))
+def test_any_edit_keeps_the_surfaces_in_order_and_can_be_undone(seed):
+    random = np.random.default_rng(seed)
+    edited = automatic = eye()
+    for _ in range(4):
+        rows, ascans = (slice(*np.sort(random.integers(0, 100, 2))) for _ in range(2))
+        edited = painted(edited, np.s_[10, rows, ascans], random.integers(4))
+    assert ((edited.ilm <= edited.rpe) & (edited.rpe <= edited.bruch)).all()
+    assert np.array_equal(edited.rpe, automatic.correct(edited.labels).rpe)
+    undone = edited.correct(automatic.labels)
+    assert np.array_equal([undone.rpe, undone.bruch], [automatic.rpe, automatic.bruch])
+
+
+@pytest.mark.parametrize("typed", [True, False])
+def test_a_grader_can_draw_ped_where_the_method_does_not_assess_it(typed):
+    automatic = replace(eye(finds_ped=False), algorithm=Algorithm("net", typed))
+    edited = painted(automatic, np.s_[10, 70:80, :10], PED)
+    found = measure(edited, CENTRE)
+    assert (found.pixels["ped"], found.fluid_pixels) == (Amount(100, 100, 100), 50)
+    assert found.maps.thickness[10, 0] == 240
+    assert found.central_subfield_thickness_bruch_um is None
+    assert not edited.algorithm.finds_ped
+    assert "ped" not in measure(edited.correct(automatic.labels), CENTRE).pixels
+
+
+def test_untyped_fluid_takes_no_srf():
+    untyped = replace(eye(finds_ped=False), algorithm=Algorithm("ncm"))
+    assert list(measure(untyped, CENTRE).pixels) == ["fluid"]
+    with pytest.raises(OctfluidError, match="0 none, 1 fluid, 3 PED; got 2"):
+        painted(untyped, np.s_[0, 0, 0], SRF)
+
+
+def test_measurements_survive_json_and_pickle():
+    found = measure(eye(doubt_round_the_ped()), CENTRE)
+    maps = Maps.from_arrays(found.maps.to_arrays(), "µm")
+    assert len(maps.to_arrays()) == 6
+    assert Measurements.from_json(found.to_json(), found.maps) == found
+    assert pickle.loads(pickle.dumps(found)).to_json() == found.to_json()
+
+
+def test_a_version_1_record_loads():
+    folder = Path(__file__).parent / "stored/version1/phantom"
+    record = json.loads((folder / "result.json").read_bytes())["measurements"]
+    with np.load(folder / "arrays.npz") as arrays:
+        found = Measurements.from_json(record, Maps.from_arrays(arrays, "µm"))
+    assert found.central_subfield_thickness_um == record["central_subfield_thickness_um"]
+    assert found.ped is found.central_subfield_thickness_bruch_um is found.maps.irf_height is None
+
+
+def test_results_and_measurements_cannot_be_changed():
+    result = eye()
+    found = measure(result, CENTRE)
+    for array in (result.labels, result.rpe, result.fluid, found.maps.ped_height):
+        with pytest.raises(ValueError, match="read-only"):
+            array[0] = 0
+    zones = found.grid.zones
+    for values in (found.nl, found.bscans, found.bscans[0].pixels, zones, zones["centre"].nl):
+        with pytest.raises(TypeError):
+            values[0] = 0
