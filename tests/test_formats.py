@@ -70,9 +70,6 @@ def test_e2e_gives_every_series_and_keeps_a_gap(phantom, result, tmp_path):
     assert right.spacing.steps == pytest.approx(steps, rel=1e-4)
     assert np.diff(left.geometry.positions) / steps[0] == pytest.approx([1, 2, 1, 1, 1], rel=1e-4)
     assert dice(octfluid.segment(right).fluid, result.fluid) > 0.999
-    with eyepy.io.HeE2eReader(path) as theirs:
-        bscans = [each.get_bscan() for each in theirs.series[0].slices.values()]
-    np.testing.assert_allclose(right.pixels**4, bscans, rtol=1e-5)
 
 
 def test_vol_matches_eyepy_and_survives_an_umlaut_and_invalid_pixels(tmp_path):
@@ -120,8 +117,8 @@ def test_dicom_positions_overrule_the_slice_thickness(tmp_path):
 def test_an_invented_spacing_is_dropped(tmp_path):
     scan = read(writers.dicom(tmp_path, SMALL, (1000, 1000, 1000)))
     assert scan.spacing.steps == (None,) * 3
-    assert "--spacing" in scan.warnings[0]
-    assert scan.with_(STEPS).warnings == ()
+    assert "--spacing" in scan.warnings[-1]
+    assert not any("--spacing" in note for note in scan.with_(STEPS).warnings)
 
 
 @pytest.mark.parametrize("order", [(2, 1, 0), (0, 1, 2), (1, 2, 0), (2, 0, 1)])

@@ -17,11 +17,10 @@ CLEAN = 'path,patient,eye,date,spacing\nv/a.vol,Jörg 007,OD,2024-03-25,"122,3.8
 FORMS = {
     "clean": CLEAN.encode(),
     "marked": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
-    "windows": CLEAN.encode("cp1252"),
-    "unicode text": "Path\tPatient\tEye\tDate\tSpacing\n"
-    "v\\a.vol\tJörg 007\tR\t3/25/2024\t122,3.87,11.3".encode("utf-16"),
+    "tabs": "Path\tPatient\tEye\tDate\tSpacing\n"
+    "v\\a.vol\tJörg 007\tR\t3/25/2024\t122,3.87,11.3".encode(),
     "german": "Studie, 2024;;;;\n;;;;\nPATH;Patient ID;Eye;Date;Spacing (µm)\n"
-    "v\\a.vol; Jörg 007 ;right;25.03.2024;122 x 3,87 x 11,3\n;;;;\n".encode("cp1252"),
+    "v\\a.vol; Jörg 007 ;right;25.03.2024;122 x 3,87 x 11,3\n;;;;\n".encode(),
     "three columns": "sep=;\nnote;File;Subject;Laterality;Scan date;"
     "B-scan spacing (mm);spacing_depth;spacing_ascan_um\n"
     "x;v/a.vol;Jörg 007;o.d.;25-Mar-24;0,122;3,87;11,3 µm\n".encode(),
@@ -35,7 +34,30 @@ def expected(folder):
 @pytest.mark.parametrize("form", FORMS)
 def test_a_sheet_as_people_save_it(form, tmp_path):
     (tmp_path / "list.csv").write_bytes(FORMS[form])
-    assert [astuple(row)[1:] for row in read_sheet(tmp_path / "list.csv")] == expected(tmp_path)
+    assert [astuple(row)[1:6] for row in read_sheet(tmp_path / "list.csv")] == expected(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["Zoë", "Ñ", "Åsa Öberg", "Łukasz", "患者1", "É 1°"])
+def test_utf8_is_never_taken_for_another_encoding(name, tmp_path):
+    (tmp_path / "list.csv").write_bytes(f"path,patient\n{name}.vol,{name}\n".encode())
+    (row,) = read_sheet(tmp_path / "list.csv")
+    assert (row.path.name, row.patient) == (f"{name}.vol", name)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le", "mac-roman"])
+def test_another_encoding_is_told_how_to_be_saved(encoding, tmp_path):
+    (tmp_path / "list.csv").write_bytes(CLEAN.encode(encoding))
+    with pytest.raises(OctfluidError, match='save it as "CSV UTF-8"'):
+        read_sheet(tmp_path / "list.csv")
+
+
+def test_other_columns_and_the_bscan_order_are_kept(tmp_path):
+    text = "Arm,path,B-scan order,note,,note\nA,a,Top-down,=1+1,x,NA\nB,b\n"
+    (tmp_path / "list.csv").write_text(text)
+    first, second = read_sheet(tmp_path / "list.csv")
+    assert first.others == (("Arm", "A"), ("note", "=1+1"), ("note (2)", "NA"))
+    assert second.others == (("Arm", "B"), ("note", ""), ("note (2)", ""))
+    assert (first.bscan_order, second.bscan_order) == ("superior-to-inferior", None)
 
 
 def test_an_excel_workbook(tmp_path):
@@ -45,7 +67,7 @@ def test_an_excel_workbook(tmp_path):
     sheet.append(["Path", "Patient", "Eye", "Date", "Spacing B", "Spacing D", "Spacing A"])
     sheet.append(["v/a.vol", "Jörg 007", "OD", datetime.date(2024, 3, 25), 122, 3.87, 11.3])
     book.save(tmp_path / "list.xlsx")
-    assert [astuple(row)[1:] for row in read_sheet(tmp_path / "list.xlsx")] == expected(tmp_path)
+    assert [astuple(row)[1:6] for row in read_sheet(tmp_path / "list.xlsx")] == expected(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -56,6 +78,7 @@ def test_an_excel_workbook(tmp_path):
         ("path,date\na,15/03/24", "ambiguous"),
         ("path,date\na,45376", "YYYY-MM-DD"),
         ("path,date\na,2024-02-30", "not a date"),
+        ("path,bscan_order\na,down", "row 2.*superior-to-inferior"),
         ("path,eye\na,OU", "OD .right. or OS"),
         ("path,spacing\na,122,3.87,11.3", "more cells"),
         ('path,spacing\na,"122,3,87,11,3"', "three numbers"),

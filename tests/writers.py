@@ -8,7 +8,6 @@ import pydicom
 import scipy.io
 import SimpleITK
 import tifffile
-from eyepy.io.he import e2e_format
 from eyepy.io.he.vol_reader import vol_format
 from PIL import Image
 from pydicom import Dataset
@@ -19,6 +18,12 @@ IDENTITY = ("Müller", "ller^", "ID-4711", "19470305", "1947-03-05")
 
 def linear(pixels):
     return ((pixels / 255) ** 4).astype(np.float32)
+
+
+def float16_codes(values):
+    """Heidelberg's floats are the bits of a 32-bit float, less the sign and with another bias."""
+    bits = values.astype(np.float32).view(np.int32)
+    return (((bits + 2**12) >> 13) - ((127 - 63) << 10)).clip(0).astype("<u2")
 
 
 def rows_mm(pixels, spacing, positions=None):
@@ -132,8 +137,6 @@ def xml(folder, pixels, spacing, positions=None, eye="L"):
 
 def e2e(folder, series, spacing):
     """`series` maps an eye's letter to pixels. A B-scan of zeros is left out of the file."""
-    table = e2e_format.Bscan.LUT
-    order = np.argsort(table)
     records = [(-1, -1, 9, "Müller".encode("latin-1").ljust(127, b"\0"))]
     for number, (eye, pixels) in enumerate(series.items(), 1):
         count, rows, columns = pixels.shape
@@ -146,7 +149,7 @@ def e2e(folder, series, spacing):
             facts += bytes(20) + struct.pack(
                 "<4I12xQ", columns, count, index, 3, 133594632000000000
             )
-            codes = order[np.searchsorted(table[order], linear(pixels[index]))].astype("<u2")
+            codes = float16_codes(linear(pixels[index]))
             image = struct.pack("<5I", codes.nbytes, 35652097, codes.size, rows, columns)
             records += [(number, 2 * index, 10004, facts.ljust(428, b"\0"))]
             records += [(number, 2 * index, 2**30, image + codes.tobytes())]

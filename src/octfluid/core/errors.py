@@ -1,4 +1,7 @@
-"""Errors whose message is written for the user and holds nothing from a patient's header."""
+"""Errors whose message is written for the user and holds nothing from a patient's header.
+
+Any other exception that leaves octfluid is a bug in octfluid.
+"""
 
 
 class OctfluidError(ValueError):

@@ -1,65 +1,231 @@
-"""Which axis of a NIfTI or MetaImage array is which. Writers differ."""
+"""Turn the array of a NIfTI or MetaImage file into (B-scan, depth, A-scan). Writers differ.
 
-from collections.abc import Callable
-from functools import cache
+Such a file places its voxels in space, and tools reorder and flip its axes freely. What they keep
+is the affine, so every orientation of one file is brought back to the same scan.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from octfluid.core.errors import UnreadableError
-from octfluid.core.geometry import Geometry, Origin, Spacing
+from octfluid.core.errors import OctfluidError, UnreadableError
+from octfluid.core.geometry import (
+    LPS_TO_RAS,
+    UM_PER_MM,
+    FileGrid,
+    Geometry,
+    Origin,
+    Spacing,
+    as_matrix,
+)
+from octfluid.formats.placeholders import without_placeholder
 from octfluid.formats.series import Series
+from octfluid.formats.upright import is_upside_down
+
+MM_PER_UNIT = {"meter": 1000.0, "mm": 1.0, "micron": 0.001, "unknown": 1.0}  # as viewers take them
+FINER_SHARE = 0.8  # a step under this share of the next finest is taken for the depth
+SAMPLES_PER_AXIS = 64
+LAYERED_SHARE = 0.15  # of the grey's variance, which the layers of a retina put along the depth
+FLAT_SHARE = 0.1  # of the most layered axis's variance: an axis with less cannot be the depth
+MAX_DRIFT_VOXELS = 0.25
 
 
-def arrange(
-    shape: tuple[int, ...],
-    load: Callable[[], np.ndarray],
-    files: tuple[Path, ...],
-    steps_um: np.ndarray,
-    affine_mm: np.ndarray,
-    origin: Origin = "file",
-    labels: bool = False,
-) -> Series:
-    """`shape`, the array and the steps are in the file's order, fastest axis first."""
-    if len(shape) < 2 or any(size != 1 for size in shape[3:]):
-        raise UnreadableError(f"an image of shape {shape} is not one volume or one B-scan")
-    shape = (*shape, 1)[:3]
-    steps_um = np.where(np.array(shape) > 1, np.append(steps_um, 0)[:3], 0)
+@dataclass(frozen=True)
+class VoxelFile:
+    """An array with a place in space, as its file holds it.
 
-    @cache
-    def array() -> np.ndarray:
-        return load().reshape(shape, order="F")
+    Parameters
+    ----------
+    shape : tuple of int
+        Fastest axis first.
+    load : callable
+        Returns the array, of that shape.
+    files : tuple of Path
+    affine : ndarray
+        From a voxel to RAS.
+    unit : str
+        Of the affine: a key of `MM_PER_UNIT`.
+    placed : bool
+        False if the affine holds only the voxel's size.
+    """
 
-    depth = _finest(steps_um)
-    if depth is None:
-        depth = 1 if labels else _layered(array())
-    ascan, bscan = (axis for axis in range(3) if axis != depth)
-    known = steps_um[ascan] != steps_um[bscan] and steps_um[[ascan, bscan]].all()
-    if steps_um[ascan] > steps_um[bscan] if known else shape[ascan] < shape[bscan]:
-        ascan, bscan = bscan, ascan
-    order = (bscan, depth, ascan)
+    shape: tuple[int, ...]
+    load: Callable[[], np.ndarray]
+    files: tuple[Path, ...]
+    affine: np.ndarray
+    unit: str = "mm"
+    placed: bool = True
 
-    spacing = Spacing.from_header(steps_um[list(order)].tolist(), (origin,) * 3)
-    affine = tuple(map(tuple, affine_mm[:, [ascan, depth, bscan, 3]]))
-    usable = all(spacing.steps) and np.isfinite(affine_mm).all()
-    return Series(
-        tuple(shape[axis] for axis in order),
-        lambda: np.ascontiguousarray(array().transpose(order)),
-        files,
-        Geometry(spacing, affine=affine if usable else None),
+    def __post_init__(self) -> None:
+        if len(self.shape) < 2 or any(size != 1 for size in self.shape[3:]):
+            raise UnreadableError(f"an image of shape {self.shape} is not one volume or one B-scan")
+
+    @property
+    def affine_mm(self) -> np.ndarray:
+        return in_mm(self.affine, self.unit)
+
+    @property
+    def steps_um(self) -> np.ndarray:
+        """Along the three axes. 0 where an axis has one voxel, or all hold the default of 1."""
+        steps = np.linalg.norm(self.affine[:3, :3], axis=0)
+        is_long = np.array((*self.shape, 1)[:3]) > 1
+        if np.allclose(steps[is_long], 1):
+            return np.zeros(3)
+        return np.where(is_long, steps * MM_PER_UNIT[self.unit] * UM_PER_MM, 0)
+
+    def volume(self) -> np.ndarray:
+        """The array with exactly three axes."""
+        return self.load().reshape((*self.shape, 1)[:3], order="F")
+
+
+def in_mm(affine: np.ndarray | Sequence[Sequence[float]], unit: str) -> np.ndarray:
+    """An affine whose unit is a key of `MM_PER_UNIT`, in millimetres."""
+    return np.diag([MM_PER_UNIT[unit]] * 3 + [1]) @ np.asarray(affine)
+
+
+def is_usable_affine(affine: np.ndarray) -> bool:
+    """Whether a 4 × 4 matrix gives each voxel a place of its own, and fits a NIfTI header."""
+    fits = (np.abs(affine) < np.finfo(np.float32).max).all()
+    return bool(fits and np.linalg.matrix_rank(affine[:3, :3].astype(np.float32)) == 3)
+
+
+def as_series(file: VoxelFile) -> Series:
+    """The scan in a file. Its pixels are read now, since they say which way is down."""
+    array, steps_um = file.volume(), file.steps_um
+    axes = _axes(array.shape, steps_um, _depth_axis(array, steps_um))
+    flipped = _flips(file.affine, axes, array.shape, is_upside_down(array.transpose(axes)))
+    grid = FileGrid(axes, flipped, as_matrix(file.affine), file.unit, len(file.shape), file.placed)
+    pixels = np.ascontiguousarray(grid.to_scan(array))
+
+    # Without a unit, viewers read millimetres. That counts as an estimate.
+    origin: Origin = "estimated" if file.unit == "unknown" else "file"
+    spacing = Spacing.from_header(steps_um[list(axes)].tolist(), (origin,) * 3)
+    affine = as_matrix(file.affine_mm @ grid.scan_to_file(pixels.shape))
+    geometry, warnings = without_placeholder(
+        Geometry(spacing, affine=affine if all(spacing.steps) else None, file_grid=grid)
     )
+    return Series(pixels.shape, lambda: pixels, file.files, geometry, warnings=warnings)
+
+
+def as_mask(file: VoxelFile, shape: Sequence[int], grid: FileGrid | None) -> np.ndarray:
+    """A grader's mask on the grid of its scan.
+
+    Parameters
+    ----------
+    file : VoxelFile
+    shape : sequence of int
+        The scan's.
+    grid : FileGrid, optional
+        The scan's, if it came from a file of this kind.
+
+    Returns
+    -------
+    ndarray
+        Placed by its own affine if that matches the scan's; else laid out as the scan's file is,
+        since masks are often saved with no affine of their own; else by its own spacing.
+    """
+    array = file.volume()
+    if grid is not None:
+        scan_affine = in_mm(grid.affine, grid.unit) @ grid.scan_to_file(shape)
+        try:
+            return onto_scan(array, file.affine_mm, scan_affine, shape)
+        except OctfluidError:
+            if grid.to_scan(array).shape == tuple(shape):
+                return grid.to_scan(array)
+    depth = _finest(file.steps_um)
+    return array.transpose(_axes(array.shape, file.steps_um, 1 if depth is None else depth))
+
+
+def onto_scan(
+    array: np.ndarray,
+    affine_mm: np.ndarray,
+    scan_affine_mm: np.ndarray,
+    shape: Sequence[int],
+    may_be_cropped: bool = False,
+) -> np.ndarray:
+    """Lay a 3-D array over a scan by their affines. It may be flipped and have its axes reordered.
+
+    Parameters
+    ----------
+    array : ndarray
+    affine_mm : ndarray
+        From its voxels to RAS.
+    scan_affine_mm : ndarray
+        From the scan's (A-scan, depth, B-scan) to RAS.
+    shape : sequence of int
+        The scan's (B-scan, depth, A-scan).
+    may_be_cropped : bool
+        Whether the array may cover only a part of the scan. The rest is then 0.
+
+    Returns
+    -------
+    ndarray
+        Of `shape`.
+    """
+    to_scan = np.linalg.solve(scan_affine_mm, affine_mm)[:3]
+    nearest = to_scan.round()
+    drift = np.abs(to_scan - nearest) @ (*array.shape, 1)
+    is_turn = np.array_equal(nearest[:, :3] @ nearest[:, :3].T, np.eye(3))
+    if not (is_turn and drift.max() <= MAX_DRIFT_VOXELS):
+        raise OctfluidError("its spacing or position is not this scan's: it is for another scan")
+    turn, corner = nearest[:, :3].astype(int), nearest[:, 3].astype(int)
+    far_corner = corner + turn @ (np.array(array.shape) - 1)
+    low, high = np.minimum(corner, far_corner), np.maximum(corner, far_corner) + 1
+    size = tuple(shape[::-1])
+    fits = (low >= 0).all() and (high <= size).all()
+    if not fits or not (may_be_cropped or tuple(high - low) == size):
+        raise OctfluidError("its size is not this scan's: it is for another scan")
+    turned = array.transpose(np.abs(turn).argmax(1))
+    placed = np.zeros(shape, array.dtype)
+    backwards = tuple(np.flatnonzero(turn.sum(1) < 0).tolist())
+    placed.T[tuple(map(slice, low, high))] = np.flip(turned, backwards)
+    return placed
 
 
 def _finest(steps_um: np.ndarray) -> int | None:
-    """OCT samples depth more finely than it does the other axes."""
+    """OCT nearly always samples the depth more finely than the other axes."""
     steps = np.where(steps_um > 0, steps_um, np.inf)
     finest, second = np.sort(steps)[:2]
-    return int(steps.argmin()) if finest < 0.8 * second < np.inf else None
+    return int(steps.argmin()) if finest < FINER_SHARE * second < np.inf else None
 
 
-def _layered(array: np.ndarray) -> int:
-    """The axis along which the mean grey changes most; the second, if none stands out."""
-    sample = array[tuple(slice(None, None, size // 64 + 1) for size in array.shape)]
+def _depth_axis(array: np.ndarray, steps_um: np.ndarray) -> int:
+    """The axis of finest spacing, unless the retina's layers plainly lie along another."""
+    sample = array[tuple(slice(None, None, size // SAMPLES_PER_AXIS + 1) for size in array.shape)]
     sample = np.nan_to_num(sample.astype(np.float64), posinf=0, neginf=0)
     spreads = [sample.mean(tuple({0, 1, 2} - {axis})).var() for axis in range(3)]
-    return int(np.argmax(spreads)) if max(spreads) > 0.15 * sample.var() else 1
+    layered = int(np.argmax(spreads)) if max(spreads) > LAYERED_SHARE * sample.var() else None
+    finest = _finest(steps_um)
+    if finest is not None and (layered is None or spreads[finest] > FLAT_SHARE * max(spreads)):
+        return finest
+    return 1 if layered is None else layered
+
+
+def _axes(shape: Sequence[int], steps_um: np.ndarray, depth: int) -> tuple[int, int, int]:
+    """The B-scans lie along the coarser of the other two axes, or else along the shorter."""
+    ascan, bscan = (axis for axis in range(3) if axis != depth)
+    if steps_um[[ascan, bscan]].all() and not np.isclose(steps_um[ascan], steps_um[bscan]):
+        is_swapped = steps_um[ascan] > steps_um[bscan]
+    else:
+        is_swapped = shape[ascan] < shape[bscan]
+    return (ascan, depth, bscan) if is_swapped else (bscan, depth, ascan)
+
+
+def _flips(
+    affine: np.ndarray, axes: Sequence[int], shape: Sequence[int], upside_down: bool
+) -> tuple[bool, ...]:
+    """Which of (B-scan, depth, A-scan) a tool has reversed since the file was first written.
+
+    A converter lets every axis rise in its own convention: RAS for nibabel, LPS for ITK. The true
+    direction of the depth shows which of the two it was, and that fixes the other axes.
+    """
+    columns = affine[:3, list(axes)]
+    world_axes = np.abs(columns).argmax(0)
+    signs = np.sign(columns[world_axes, range(3)])
+    depth_sign = -signs[1] if upside_down else signs[1]
+    lps_signs = LPS_TO_RAS.diagonal()[world_axes]
+    wanted = lps_signs if depth_sign < 0 and lps_signs[1] < 0 else np.ones(3)
+    bscans, _, ascans = (signs != wanted) & (np.array(shape)[list(axes)] > 1)
+    return bool(bscans), upside_down, bool(ascans)

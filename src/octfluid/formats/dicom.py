@@ -1,216 +1,283 @@
-"""DICOM Ophthalmic Tomography: one multi-frame file, or a file a frame.
+"""DICOM Ophthalmic Tomography: one multi-frame file, or a file a frame."""
 
-No element that holds identity is touched, so pydicom never decodes one.
-"""
-
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import pydicom
-from pydicom import Dataset
-from pydicom.uid import OphthalmicTomographyImageStorage
 
 from octfluid.core.errors import UnreadableError
-from octfluid.core.geometry import Geometry, Spacing, direction_of, positions_from_numbers
-from octfluid.core.scan import check_size
-from octfluid.formats.heidelberg import EYES
-from octfluid.formats.images import to_grey
-from octfluid.formats.raster import as_pattern, from_lines, order_along, with_positions
+from octfluid.core.fundus import CIRCLE_POINTS, Fundus
+from octfluid.core.geometry import UM_PER_MM, Geometry, Spacing
+from octfluid.core.scan import Scan
+from octfluid.formats.colour import to_grey
+from octfluid.formats.dicom_header import Frame, Header, read_header
+from octfluid.formats.dicom_pixels import ZEISS_ADVICE, read_pixels
+from octfluid.formats.dicom_placement import place, stated_spacing
+from octfluid.formats.placeholders import Placeholder, find_placeholder, is_default_step
+from octfluid.formats.raster import are_coordinates
 from octfluid.formats.series import Series, require_bytes
 
-ZEISS_ADVICE = (
-    "this is Zeiss's private DICOM, whose pixels are scrambled. Export standard DICOM (Ophthalmic "
-    "Tomography) or the B-scans as grey images instead"
-)
+NOT_BSCANS = {
+    "fundus": "a fundus picture, not an OCT scan",
+    "en face": "en-face pictures, not B-scans",
+    "other": "DICOM of another kind than Ophthalmic Tomography",
+}
 
 
 @dataclass(frozen=True)
-class Frame:
-    path: Path
-    header: Dataset
-    index: int
+class Volume:
+    """The B-scans of one series, in the scan's order, with the headers of their files."""
 
-    def get(self, group: str, keyword: str) -> Any:
-        """An attribute from this frame's functional groups, the shared ones, or the top level."""
-        per_frame = self.header.get("PerFrameFunctionalGroupsSequence") or []
-        shared = self.header.get("SharedFunctionalGroupsSequence") or []
-        places = [g[group][0] for g in (*per_frame[self.index :][:1], *shared) if g.get(group)]
-        return next((p.get(keyword) for p in (*places, self.header) if p.get(keyword)), None)
+    frames: tuple[Frame, ...]
+    headers: dict[Path, Header]
+    geometry: Geometry
+    date: str | None
+    warnings: tuple[str, ...]
 
 
-def read_header(path: Path) -> Dataset:
-    return pydicom.dcmread(path, stop_before_pixels=True)
+@dataclass
+class Group:
+    """The files of one scan."""
 
+    bscan_files: list[Path]
+    localizer: Path | None = None
 
-def is_tomography(header: Dataset) -> bool:
-    tomography = header.get("SOPClassUID") == OphthalmicTomographyImageStorage
-    return (tomography or header.get("Modality") == "OPT") and "Rows" in header
-
-
-def is_zeiss(header: Dataset) -> bool:
-    return "zeiss" in str(header.get("Manufacturer", "")).lower()
-
-
-def group_series(headers: dict[Path, Dataset]) -> list[list[Path]]:
-    """Files of one frame join their series. A multi-frame file stands alone."""
-    groups = defaultdict(list)
-    for path, header in headers.items():
-        key = (
-            header.get("SeriesInstanceUID"),
-            header.Rows,
-            header.Columns,
-            _eye(Frame(path, header, 0)),
-        )
-        whole = header.get("ConcatenationUID") or path
-        groups[key if key[0] and _frame_count(header) == 1 else whole].append(path)
-    return list(groups.values())
+    @property
+    def paths(self) -> list[Path]:
+        """As `describe` takes them."""
+        return self.bscan_files + ([self.localizer] if self.localizer else [])
 
 
 def describe(paths: Sequence[Path]) -> list[Series]:
-    frames, geometry, warnings = ordered_frames(paths)
-    header = frames[0].header
-    shape = (len(frames), int(header.Rows), int(header.Columns))
+    """The one series of a `Group`'s paths."""
+    headers = [read_header(path) for path in paths if path.stat().st_size]
+    localizer = next((header for header in headers[1:] if header.kind == "fundus"), None)
+    headers = [header for header in headers if header is not localizer]
+    empty = len(paths) - len(headers) - (localizer is not None)
+    volume = assemble(headers, empty)
+    frames, first = volume.frames, volume.headers[volume.frames[0].path]
 
     def load() -> np.ndarray:
-        arrays = {path: _pixels(path) for path in paths}
+        paths = {frame.path for frame in frames}
+        arrays = {path: to_grey(read_pixels(volume.headers[path])) for path in paths}
         return np.stack([arrays[frame.path][frame.index] for frame in frames])
 
-    names = ("AcquisitionDateTime", "AcquisitionDate", "ContentDate", "StudyDate")
-    stamps = (re.match(r"(\d{4})(\d\d)(\d\d)", str(header.get(name, ""))) for name in names)
-    day = next(("-".join(stamp.groups()) for stamp in stamps if stamp), None)
-    return [Series(shape, load, tuple(paths), geometry, day, warnings)]
+    return [
+        Series(
+            (len(frames), *first.size),
+            load,
+            tuple(volume.headers),
+            volume.geometry,
+            volume.date,
+            volume.warnings,
+            load_fundus=(lambda: _fundus(localizer, frames)) if localizer else None,
+            burned_in=any(header.burned_in for header in headers),
+        )
+    ]
 
 
-def ordered_frames(paths: Sequence[Path]) -> tuple[list[Frame], Geometry, tuple[str, ...]]:
-    frames = [frame for path in paths for frame in _frames(path)]
-    frames.sort(key=lambda frame: int(frame.header.get("InstanceNumber") or 0))
-    first, measures = frames[0], "PixelMeasuresSequence"
-    pixel_spacings = {tuple(frame.get(measures, "PixelSpacing") or (0, 0)) for frame in frames}
-    if np.ptp(list(pixel_spacings), axis=0).max() > 1e-5:
-        raise UnreadableError("the frames differ in pixel spacing")
-    stated = first.get(measures, "SpacingBetweenSlices") or first.get(measures, "SliceThickness")
-    spacing = Spacing.from_header(
-        [1000 * abs(float(mm)) for mm in (stated or 0, *min(pixel_spacings))]
+def assemble(headers: Sequence[Header], empty_files: int = 0) -> Volume:
+    """Choose and order the B-scans of one series.
+
+    Parameters
+    ----------
+    headers : sequence of Header
+        Of its files.
+    empty_files : int
+        How many more of its files hold nothing at all.
+
+    Returns
+    -------
+    Volume
+    """
+    whole = _whole_files(headers)
+    frames, warnings = _bscans(whole)
+    if empty := empty_files + len(headers) - len(whole):
+        warnings.append(f"Files of the series that hold no pixels were left out: {empty}.")
+    first = whole[0]
+    stated = stated_spacing(frames)
+    placed = place(frames, Geometry(stated, eye=first.eye), first.size[1])
+    geometry = placed.geometry
+    warnings += placed.warnings
+
+    placeholder = _placeholder(stated, geometry.spacing, first.by_converter)
+    if placeholder:
+        geometry, notes = placeholder.drop_from(geometry)
+        warnings += notes
+    is_converted = first.by_converter and (first.is_derived or placeholder is not None)
+    if is_converted and not any(frame.line for frame in frames):
+        # OCT-Converter stacks the frames upwards from the origin, whichever way they ran.
+        geometry = replace(geometry, bscan_direction=None, ascan_direction=None)
+    return Volume(
+        tuple(frames[index] for index in placed.order),
+        {header.path: header for header in whole},
+        geometry,
+        _examination_date(first, placeholder is not None),
+        tuple(warnings),
     )
-    geometry, order = _place(frames, Geometry(spacing, eye=_eye(first)))
-
-    warnings, step = [], geometry.spacing.bscan
-    if step and spacing.bscan and abs(step / spacing.bscan - 1) > 0.05:
-        warnings.append(
-            f"The header's slice spacing is {spacing.bscan:g} µm, but its frames lie {step:g} µm "
-            "apart. Their positions were used."
-        )
-    return [frames[index] for index in order], geometry, tuple(warnings)
 
 
-def _frame_count(header: Dataset) -> int:
-    return int(header.get("NumberOfFrames") or 1)
+def sort_files(paths: Sequence[Path]) -> tuple[list[Group], dict[Path, str]]:
+    """Sort the DICOM files of one folder into scans.
+
+    Parameters
+    ----------
+    paths : sequence of Path
+
+    Returns
+    -------
+    scans : list of Group
+        A file that should hold a scan but cannot be read stands alone, so that it fails by name.
+    others : dict
+        The files that are no scans, each with what it is.
+    """
+    headers, unreadable = [], []
+    for path in paths:
+        try:
+            headers.append(read_header(path))
+        except UnreadableError:
+            unreadable.append(path)
+    groups = _group_series([header for header in headers if header.kind == "tomography"])
+    scans = [Group([header.path for header in group]) for group in groups]
+
+    # A transfer that broke off leaves an empty file after the last B-scan.
+    several = [scan for scan in scans if len(scan.bscan_files) > 1]
+    if len(several) == 1:
+        empty = [path for path in unreadable if path.is_file() and not path.stat().st_size]
+        several[0].bscan_files += empty
+        unreadable = [path for path in unreadable if path not in empty]
+
+    others = {
+        header.path: NOT_BSCANS[header.kind] for header in headers if header.kind in NOT_BSCANS
+    }
+    pictures = [header for header in headers if header.kind == "fundus"]
+    for scan, group in zip(scans, groups, strict=True):
+        if localizer := _localizer_of(group[0], pictures):
+            scan.localizer = localizer.path
+            others.pop(localizer.path, None)
+    private = [header.path for header in headers if header.kind == "private"]
+    return scans + [Group([path]) for path in (*private, *unreadable)], others
 
 
-def _frames(path: Path) -> list[Frame]:
-    header = read_header(path)
-    if not is_tomography(header):
+def _group_series(headers: list[Header]) -> list[list[Header]]:
+    """Files of one frame join their series. A multi-frame file stands alone."""
+    groups: dict[object, list[Header]] = defaultdict(list)
+    by_series: dict[str, object] = {}
+    for header in sorted(headers, key=lambda header: not header.has_pixels):
+        key: object = header.concatenation_uid or header.path
+        if header.series_uid and len(header.frames) <= 1 and not header.concatenation_uid:
+            key = (header.series_uid, header.size, header.eye)
+            by_series.setdefault(header.series_uid, key)
+            if not header.has_pixels:  # it may lack its size too
+                key = by_series[header.series_uid]
+        groups[key].append(header)
+    return list(groups.values())
+
+
+def _localizer_of(scan: Header, pictures: list[Header]) -> Header | None:
+    """The picture that the frames refer to; else the only one of this study and eye."""
+    referred = {frame.localizer_uid for frame in scan.frames} - {""}
+    if referred:
+        found = [picture for picture in pictures if picture.instance_uid in referred]
+    else:
+        key = (scan.study_uid, scan.eye)
+        found = [p for p in pictures if all(key) and (p.study_uid, p.eye) == key]
+        found = found if len(found) == 1 else []
+    return found[0] if found else None
+
+
+def _whole_files(headers: Sequence[Header]) -> list[Header]:
+    """Those that hold their pixels. If none does, the first one's fault is raised."""
+    if not headers:
+        raise UnreadableError("the files are empty")
+    first = headers[0]
+    if first.kind in NOT_BSCANS:
+        raise UnreadableError(f"this file holds {NOT_BSCANS[first.kind]}")
+    if first.kind == "private":
         other = "this DICOM file is not an Ophthalmic Tomography image"
-        raise UnreadableError(ZEISS_ADVICE if is_zeiss(header) else other)
-    count, syntax = _frame_count(header), header.file_meta.TransferSyntaxUID
-    check_size((count, header.Rows, header.Columns))
-    packed = not syntax.is_transfer_syntax or syntax.is_compressed or syntax.is_deflated
-    frame_bytes = 16 if packed else header.Rows * header.Columns * header.BitsAllocated // 8
-    require_bytes(count * frame_bytes, path.stat().st_size)
-    return [Frame(path, header, index) for index in range(count)]
+        raise UnreadableError(ZEISS_ADVICE if first.by_zeiss else other)
+    whole = [h for h in headers if h.has_pixels and h.promised_bytes <= h.path.stat().st_size]
+    if len(whole) < len(headers) / 2:
+        require_bytes(first.promised_bytes, first.path.stat().st_size)
+        raise UnreadableError("its pixels are missing: it is truncated, or a header alone")
+    return whole
 
 
-def _eye(frame: Frame) -> Any:
-    keywords = ("ImageLaterality", "FrameLaterality", "Laterality")
-    eyes = {EYES.get(str(frame.get("FrameAnatomySequence", word))) for word in keywords} - {None}
-    return eyes.pop() if len(eyes) == 1 else None
+def _bscans(headers: list[Header]) -> tuple[list[Frame], list[str]]:
+    """The frames that are B-scans of their own, by instance number, and what was left out."""
+    every = sorted(
+        (frame for header in headers for frame in header.frames),
+        key=lambda frame: frame.instance_number,
+    )
+    frames = [frame for frame in every if not frame.is_en_face]
+    left_out = {"En-face frames": len(every) - len(frames)}
+
+    placed = [frame for frame in frames if frame.corner_mm or frame.line]
+    if len(placed) > len(frames) / 2:
+        left_out["Frames without a position"], frames = len(frames) - len(placed), placed
+    else:
+        distinct = _without_copies(frames, {header.path: header for header in headers})
+        left_out["Repeated files"], frames = len(frames) - len(distinct), distinct
+    return frames, [f"{what} were left out: {count}." for what, count in left_out.items() if count]
 
 
-def _place(frames: list[Frame], geometry: Geometry) -> tuple[Geometry, np.ndarray]:
-    """By plane positions; else by lines on the localizer; else by the frames' numbers."""
-    location = "OphthalmicFrameLocationSequence"
-    as_stored = np.arange(len(frames))
-    if frames[0].get(location, "OphthalmicImageOrientation") == "NONLINEAR":
-        return as_pattern(geometry, "circle"), as_stored
-    corners = [frame.get("PlanePositionSequence", "ImagePositionPatient") for frame in frames]
-    axes = [frame.get("PlaneOrientationSequence", "ImageOrientationPatient") for frame in frames]
-    if all(corners) and all(axes) and np.ptp(np.hstack([corners, axes]), axis=0).any():
-        return _from_planes(geometry, np.array(corners, float), np.array(axes, float))
-
-    lines = [frame.get(location, "ReferenceCoordinates") for frame in frames]
-    if all(line and len(line) == 4 for line in lines):
-        xy = np.array(lines, float)[:, [1, 0, 3, 2]]  # stored as row, column
-        length = np.hypot(*(xy[0, 2:] - xy[0, :2]))
-        if length and geometry.spacing.ascan:
-            return _from_localizer(
-                geometry, xy * geometry.spacing.ascan * frames[0].header.Columns / length
-            )
-    numbers = [int(frame.header.get("InstanceNumber") or 0) for frame in frames]
-    if len({frame.path for frame in frames}) == len(frames) > 1:
-        if len(set(numbers)) < len(numbers):
-            raise UnreadableError("the files have neither positions nor numbers of their own")
-        if steps := positions_from_numbers(numbers):
-            positions = tuple(np.array(steps) * (geometry.spacing.bscan or 1))
-            geometry = replace(geometry, positions=positions)
-    return geometry, as_stored
+def _without_copies(frames: list[Frame], headers: dict[Path, Header]) -> list[Frame]:
+    """Where there are no positions, a file repeats another if its number and its pixels do."""
+    kept = frames[:1]
+    for frame in frames[1:]:
+        last = kept[-1]
+        is_alike = (frame.instance_number, frame.index) == (last.instance_number, last.index)
+        if not is_alike or not np.array_equal(
+            read_pixels(headers[frame.path]), read_pixels(headers[last.path])
+        ):
+            kept.append(frame)
+    return kept
 
 
-def _from_localizer(geometry: Geometry, lines_um: np.ndarray) -> tuple[Geometry, np.ndarray]:
-    """The localizer's scale is only inferred, so a stated spacing that is close to it wins."""
-    placed, order = from_lines(geometry, lines_um)
-    stated, step = geometry.spacing.bscan, placed.spacing.bscan
-    if step is None:
-        return placed, order
-    if stated and abs(step / stated - 1) < 0.1:
-        positions = placed.positions and tuple(np.array(placed.positions) * stated / step)
-        return replace(placed, spacing=geometry.spacing, positions=positions), order
-    spacing = replace(placed.spacing, origins=("estimated", "file", "file"))
-    return replace(placed, spacing=spacing), order
+def _placeholder(stated: Spacing, placed: Spacing, by_converter: bool) -> Placeholder | None:
+    """A stated step of 1 mm does no harm where the frames' positions gave another."""
+    if is_default_step(stated.bscan):
+        return find_placeholder(placed, by_converter)
+    return find_placeholder(stated, by_converter) or find_placeholder(placed, by_converter)
 
 
-def _from_planes(
-    geometry: Geometry, corners: np.ndarray, axes: np.ndarray
-) -> tuple[Geometry, np.ndarray]:
-    along, down = axes[0, :3], axes[0, 3:]
-    if (axes[:, :3] @ along).min() < np.cos(np.radians(3)):
-        return as_pattern(geometry, "radial"), np.arange(len(axes))
-    across = np.cross(along, down)
-    order = order_along(corners @ across)
-    offsets = (corners @ across)[order]
-    across *= np.sign(offsets[-1] - offsets[0])
-    geometry = with_positions(geometry, 1000 * offsets)
-    if down[1] > 0.9:  # depth runs to the back of the head, so these are the patient's real axes
-        geometry = replace(
-            geometry,
-            ascan_direction=direction_of(along[0], along[2]),
-            bscan_direction=direction_of(across[0], across[2]),
-        )
-    if geometry.has_volume:
-        affine = np.eye(4)
-        steps_mm = np.array(geometry.spacing.steps[::-1], float) / 1000
-        affine[:3] = np.column_stack(
-            [np.array([along, down, across]).T * steps_mm, corners[order[0]]]
-        )
-        affine[:2] *= -1  # from LPS to RAS
-        geometry = replace(geometry, affine=tuple(map(tuple, affine)))
-    return geometry, order
+def _examination_date(header: Header, has_placeholder: bool) -> str | None:
+    """A converter stamps the file with the day on which it ran, which is no examination date."""
+    dates = header.dates
+    if not (header.by_converter or header.is_derived or has_placeholder):
+        return dates.acquisition or dates.content or dates.study
+    written = {dates.content, dates.creation} if header.by_converter else set()
+    if has_placeholder and header.by_converter:
+        return None if dates.acquisition in written else dates.acquisition
+    return dates.acquisition or (None if dates.study in written else dates.study)
 
 
-def _pixels(path: Path) -> np.ndarray:
-    dataset = pydicom.dcmread(path)
-    try:
-        pixels = dataset.pixel_array
-    except Exception:
-        if is_zeiss(dataset):
-            raise UnreadableError(ZEISS_ADVICE) from None
-        raise UnreadableError(
-            "the pixels are truncated, or compressed in a way that is not read. Export them "
-            "uncompressed or as JPEG 2000"
-        ) from None
-    pixels = pixels.reshape(_frame_count(dataset), dataset.Rows, dataset.Columns, -1)
-    return to_grey(pixels)
+def _fundus(header: Header, frames: Sequence[Frame]) -> Fundus:
+    if header.burned_in:
+        raise UnreadableError("its header says that it shows the patient's identity")
+    if not header.has_pixels:
+        raise UnreadableError("it holds no pixels")
+    require_bytes(header.promised_bytes, header.path.stat().st_size)
+    image = read_pixels(header)[0]
+    if image.shape[2] != 3 or image.dtype != np.uint8:
+        image = Scan(image[..., 0]).display[0]
+    spacing_mm = header.frames[0].pixel_spacing_mm or (0, 0)
+    pixel_um = (
+        None if 1 in spacing_mm else Spacing.from_header([0, 0, UM_PER_MM * spacing_mm[1]]).ascan
+    )
+    return Fundus(image, _paths(frames), pixel_um)
+
+
+def _paths(frames: Sequence[Frame]) -> np.ndarray | None:
+    """A straight frame lists its two ends, and a curved one a point for each A-scan."""
+    if not all(frame.line and are_coordinates(np.array(frame.line)) for frame in frames):
+        return None
+    count = 2 if all(len(frame.line) == 4 for frame in frames) else CIRCLE_POINTS
+    paths = []
+    for frame in frames:
+        rows, columns = np.reshape(frame.line, (-1, 2)).T
+        at = np.linspace(0, len(rows) - 1, count)
+        paths.append([np.interp(at, np.arange(len(rows)), values) for values in (columns, rows)])
+    return np.transpose(paths, (0, 2, 1))

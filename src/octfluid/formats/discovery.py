@@ -1,89 +1,105 @@
 """Find the scans among files and folders, without reading their pixels."""
 
-import hashlib
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from octfluid.core.errors import OctfluidError, UnreadableError
-from octfluid.core.scan import Scan
 from octfluid.formats import table
-from octfluid.formats.series import Series
-from octfluid.formats.table import Format, format_of, guarded, stem_of
+from octfluid.formats.guard import reading
+from octfluid.formats.source import Source as Source
+from octfluid.formats.table import Format, format_of, stem_of
+from octfluid.formats.zeiss import uncorrected_twins
 
 OUTPUT_MARK = ".octfluid-output"
+RECORD_START_BYTES = 300  # within which a result.json of ours names its format
+RETOUCH_SCAN, RETOUCH_MASK = "oct.mhd", "reference.mhd"
+METAIMAGE_DATA = (".raw", ".zraw")
+ARCHIVES = (".zip", ".7z", ".rar", ".tar", ".tgz", ".gz")
+MOST_NAMES = 5  # for each reason, in a message
 
 
 @dataclass(frozen=True)
-class Source:
-    """One scan on disk. It is small, so it can be sent to a worker."""
+class PassedOver:
+    """A file that is no scan, and what it is instead."""
 
-    name: str
-    path: Path  # the file, or the folder of a stack
-    format: Format
-    files: tuple[Path, ...]
-    series: int | None = None  # from 1, in a file that holds several
-    eye: str | None = None
-
-    @property
-    def key(self) -> str:
-        """What makes it the same scan in a later run."""
-        return self.key_of(str(self.path), self.format.name, self.series)
-
-    @staticmethod
-    def key_of(path: str, format_name: str, series: int | None) -> str:
-        return f"{path}|{format_name}|{series or 1}"
-
-    def describe(self) -> Series:
-        found = self.all_series()
-        if len(found) < (self.series or 1):
-            raise UnreadableError("the file has changed: this series is no longer in it")
-        return found[(self.series or 1) - 1]
-
-    def all_series(self) -> list[Series]:
-        with guarded(self.format.name):
-            for file in self.files:
-                if not file.is_file():  # a pipe would block for ever
-                    raise UnreadableError("there is no such file")
-            return self.format.describe(self.files)
-
-    def read(self, series: Series | None = None) -> Scan:
-        with guarded(self.format.name):
-            return (series or self.describe()).scan()
-
-    def sha256(self, series: Series) -> str:
-        """Of the one file, or of the several files' own hashes in order."""
-        digests = []
-        with guarded(self.format.name):
-            for path in series.files:
-                with path.open("rb") as file:
-                    digests.append(hashlib.file_digest(file, "sha256").hexdigest())
-        return (
-            digests[0]
-            if len(digests) == 1
-            else hashlib.sha256("".join(digests).encode()).hexdigest()
-        )
+    path: Path
+    reason: str
 
 
-def discover(inputs: Sequence[Path | str], stack: bool = False) -> list[Source]:
-    """Folders are searched, and files of unknown kinds in them are passed over."""
-    found: list[Source] = []
+@dataclass(frozen=True)
+class Search:
+    """What a search found. A source that cannot be read says why when it is described."""
+
+    sources: tuple[Source, ...]
+    passed_over: tuple[PassedOver, ...]
+
+
+def search(inputs: Sequence[Path | str], stack: bool = False) -> Search:
+    """Find the scans in files and folders, and account for every other file.
+
+    Parameters
+    ----------
+    inputs : sequence of path
+        Folders are searched with all that lies under them, but for hidden files and our own output.
+    stack : bool
+        Whether the images of a folder are one volume.
+
+    Returns
+    -------
+    Search
+
+    Raises
+    ------
+    OctfluidError
+        If a folder holds no scan.
+    """
+    found: list[Source | PassedOver] = []
     named = defaultdict(list)
     for path in (Path(os.path.abspath(given)) for given in inputs):  # noqa: PTH100 (keeps links)
         if not path.is_dir():
             named[path.parent].append(path)
             continue
-        before = len(found)
-        for folder, files in walk(path):
-            found += _sources(path, folder, _scan_files(files), stack)
-        if len(found) == before:
-            raise OctfluidError(f"no scans were found in {path}")
+        inside = [each for at, files in walk(path) for each in _in_folder(path, at, files, stack)]
+        if not any(isinstance(each, Source) for each in inside):
+            others = describe_passed_over(e for e in inside if isinstance(e, PassedOver))
+            raise OctfluidError("\n".join([f"no scans were found in {path}", *others]))
+        found += inside
     for folder, files in named.items():
         found += _sources(folder, folder, {file: format_of(file) for file in files}, stack)
-    return list({source.key: source for source in found}.values())
+
+    sources = {each.key: each for each in found if isinstance(each, Source)}
+    passed_over = tuple(dict.fromkeys(each for each in found if isinstance(each, PassedOver)))
+    if not sources:  # the user named nothing but these, so must have taken them for scans
+        failing = (Source.failing(e.path, f"this file holds {e.reason}") for e in passed_over)
+        return Search(tuple(failing), ())
+    return Search(tuple(sources.values()), passed_over)
+
+
+def discover(inputs: Sequence[Path | str], stack: bool = False) -> list[Source]:
+    """The sources of `search`."""
+    return list(search(inputs, stack).sources)
+
+
+def describe_passed_over(passed_over: Iterable[PassedOver]) -> list[str]:
+    """A line for each reason, which names the first few files.
+
+    Examples
+    --------
+    >>> describe_passed_over([PassedOver(Path("in/notes.txt"), "no scan")])
+    ['passed over (no scan): notes.txt']
+    """
+    names = defaultdict(list)
+    for each in passed_over:
+        names[each.reason].append(each.path.name)
+    lines = []
+    for reason, files in names.items():
+        more = f" and {len(files) - MOST_NAMES:,} more" if len(files) > MOST_NAMES else ""
+        lines.append(f"passed over ({reason}): {', '.join(files[:MOST_NAMES])}{more}")
+    return lines
 
 
 def walk(root: Path) -> Iterator[tuple[Path, list[Path]]]:
@@ -114,88 +130,116 @@ def make_output_folder(folder: Path) -> None:
         (folder / OUTPUT_MARK).touch()
 
 
-def _is_output(folder: Path, files: list[str]) -> bool:
-    if OUTPUT_MARK in files:
-        return True
-    return "result.json" in files and b'"octfluid"' in (folder / "result.json").read_bytes()[:300]
-
-
 def by_number(name: str) -> list[str | int]:
+    """A key that sorts `scan2` before `scan10`."""
     parts = re.split(r"(\d+)", name)
     return [int(part) if index % 2 else part.lower() for index, part in enumerate(parts)]
 
 
 def name_under(root: Path, path: Path) -> str:
     """The path from the searched folder, joined by underscores. RETOUCH names only the folder."""
-    if path.name.lower() in ("oct.mhd", "reference.mhd"):
+    if path.name.lower() in (RETOUCH_SCAN, RETOUCH_MASK):
         path = path.parent
     if path == root:
         return path.name
     return "_".join([*path.relative_to(root).parts[:-1], stem_of(path)])
 
 
-def _scan_files(files: list[Path]) -> dict[Path, Format]:
+def _is_output(folder: Path, files: list[str]) -> bool:
+    """By its mark; else, where copying dropped hidden files, by a record of ours."""
+    if OUTPUT_MARK in files:
+        return True
+    if "result.json" not in files:
+        return False
+    with (folder / "result.json").open("rb") as record:
+        return b'"octfluid"' in record.read(RECORD_START_BYTES)
+
+
+def _in_folder(
+    root: Path, folder: Path, files: list[Path], stack: bool
+) -> Iterator[Source | PassedOver]:
+    """In a folder, unlike among files that the user names, a file need not be a scan."""
     formats = {file: format_of(file) for file in files}
-    ignored = {table.UNKNOWN}
-    if table.HEYEX_XML in formats.values():
-        ignored.add(table.IMAGE)  # those are its B-scans and its localizer
-    return {
-        file: kind
-        for file, kind in formats.items()
-        if kind not in ignored and file.name.lower() != "reference.mhd"
-    }
+    has_metaimage = table.METAIMAGE in formats.values()
+    scans = {}
+    for file, kind in formats.items():
+        if file.name.lower() == RETOUCH_MASK:
+            yield PassedOver(file, "a grader's mask")
+        elif kind != table.UNKNOWN:
+            scans[file] = kind
+        elif file.suffix.lower() in ARCHIVES:
+            yield PassedOver(file, "an archive, which must be unpacked first")
+        elif not (has_metaimage and file.suffix.lower() in METAIMAGE_DATA):
+            yield PassedOver(file, "no kind of file that octfluid reads")
+    yield from _sources(root, folder, scans, stack)
 
 
-def _sources(root: Path, folder: Path, files: dict[Path, Format], stack: bool) -> Iterator[Source]:
-    def together(kind: Format, paths: list[Path], place: Path) -> Source:
-        return Source(name_under(root, place), place, kind, tuple(paths))
+def _sources(
+    root: Path, folder: Path, files: dict[Path, Format], stack: bool
+) -> Iterator[Source | PassedOver]:
+    """The scans among the files of one folder."""
 
-    images = [file for file, kind in files.items() if kind == table.IMAGE]
-    stacked = set(images) if stack and len(images) > 1 else set()
-    if stacked:
-        yield together(table.STACK, images, folder)
-    groups = _dicom_groups([file for file, kind in files.items() if kind == table.DICOM])
-    for group in groups:
-        yield together(table.DICOM, group, folder if len(groups) == 1 < len(group) else group[0])
+    def source(kind: Format, paths: Sequence[Path], place: Path) -> Source:
+        return Source(name_under(root, place), place, kind, tuple(paths), fault=kind.advice or None)
+
+    def of_kind(kind: Format) -> list[Path]:
+        return [file for file, other in files.items() if other == kind]
+
+    images, taken = of_kind(table.IMAGE), set()
+    if exports := of_kind(table.HEYEX_XML):
+        yield from _unlisted_pictures(exports, images)
+        taken.update(images)
+    elif stack and len(images) > 1:
+        yield source(table.STACK, images, folder)
+        taken.update(images)
+
+    if dicom_files := of_kind(table.DICOM):
+        from octfluid.formats.dicom import sort_files
+
+        groups, others = sort_files(dicom_files)
+        for group in groups:
+            is_folder = len(groups) == 1 and len(group.bscan_files) > 1
+            yield source(table.DICOM, group.paths, folder if is_folder else group.paths[0])
+        yield from (PassedOver(path, reason) for path, reason in others.items())
+        taken.update(dicom_files)
+
+    for twin in uncorrected_twins(of_kind(table.ZEISS)):
+        yield PassedOver(twin, "the same scan as its _cube_z file")
+        taken.add(twin)
+
     for file, kind in files.items():
-        if kind.several_series:
-            yield from _each_series(together(kind, [file], file))
-        elif kind != table.DICOM and file not in stacked:
-            yield together(kind, [file], file)
+        if file not in taken:
+            whole = source(kind, [file], file)
+            yield from _each_series(whole) if kind.several_series else [whole]
+
+
+def _unlisted_pictures(exports: list[Path], images: list[Path]) -> list[PassedOver]:
+    """The pictures beside a HEYEX XML file are its B-scans, and never scans of their own."""
+    from octfluid.formats.heyex_xml import listed_pictures
+
+    listed: set[Path] = set()
+    for export in exports if images else []:
+        try:
+            with reading():
+                listed |= listed_pictures(export)
+        except UnreadableError:
+            continue  # the export itself fails by name
+    reason = "a picture that the HEYEX XML file beside it does not list"
+    return [PassedOver(image, reason) for image in images if image not in listed]
 
 
 def _each_series(whole: Source) -> list[Source]:
     try:
-        series = whole.all_series()
+        found = whole.format.describe(whole.files)
     except UnreadableError:
         return [whole]  # it fails again, by name, when it is read
-    if len(series) == 1:
+    if len(found) == 1:
         return [whole]
-    return [
-        Source(f"{whole.name}_{n}", whole.path, whole.format, whole.files, n, each.geometry.eye)
-        for n, each in enumerate(series, 1)
-    ]
-
-
-def _dicom_groups(files: list[Path]) -> list[list[Path]]:
-    """Fundus pictures and reports beside a tomography series are not failures."""
-    if len(files) < 2:
-        return [[file] for file in files]
-    from octfluid.formats import dicom
-
-    headers, others, suspects = {}, [], []
-    for file in files:
-        try:
-            with guarded("DICOM"):
-                header = dicom.read_header(file)
-                if dicom.is_tomography(header):
-                    dicom.group_series({file: header})
-                    headers[file] = header
-                elif header.get("Modality") in (None, "OPT") or header.SOPClassUID.is_private:
-                    suspects.append([file])
-                else:
-                    others.append([file])
-        except UnreadableError:
-            suspects.append([file])
-    with guarded("DICOM"):
-        return (dicom.group_series(headers) or others) + suspects
+    sources = []
+    for number, series in enumerate(found, 1):
+        source = replace(whole, name=f"{whole.name}_{number}", series=number)
+        if isinstance(series, UnreadableError):
+            sources.append(replace(source, fault=f"series {number}: {series}"))
+        else:
+            sources.append(replace(source, eye=series.geometry.eye))
+    return sources

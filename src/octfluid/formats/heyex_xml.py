@@ -1,11 +1,8 @@
-"""HEYEX XML exports.
+"""HEYEX XML exports: whole, or cut down by a hospital's system to their Series element."""
 
-eyepy's reader takes only the first series, and calls any eye that is not "R" a left one.
-"""
-
+import math
 import re
 from collections.abc import Sequence
-from datetime import date
 from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
@@ -13,61 +10,158 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from octfluid.core.errors import UnreadableError
-from octfluid.core.geometry import Geometry, Pattern, Spacing
+from octfluid.core.fundus import Fundus
+from octfluid.core.geometry import UM_PER_MM, Geometry, Pattern, Spacing
+from octfluid.core.scan import Scan
 from octfluid.formats import images
-from octfluid.formats.heidelberg import EYES
+from octfluid.formats.guard import guarded
+from octfluid.formats.heidelberg import EYES, fundus_paths
 from octfluid.formats.raster import from_lines
-from octfluid.formats.series import Series, beside
+from octfluid.formats.series import (
+    Series,
+    SeriesOrError,
+    beside,
+    examination_date,
+    series_or_error,
+)
 
 MAX_BYTES = 200_000_000
 CONTEXT = "OphthalmicAcquisitionContext"
 
 
-def describe(paths: Sequence[Path]) -> list[Series]:
+def describe(paths: Sequence[Path]) -> list[SeriesOrError]:
+    """Each OCT series of an export."""
     (path,) = paths
-    if path.stat().st_size > MAX_BYTES:
-        raise UnreadableError(f"the XML file is over the limit of {MAX_BYTES:,} bytes")
-    root = ElementTree.fromstring(path.read_text("utf-8-sig", errors="replace"))
+    root = _parse(path)
+    # A Series alone has no date. That of its ReferenceSeries is the first visit's, not this one's.
+    dates = {
+        series: _date(study) for study in root.iter("Study") for series in study.iter("Series")
+    }
+    pictures = _pictures_beside(path)
     return [
-        _series(path, series, bscans, _date(study))
-        for study in root.iter("Study")
-        for series in study.iter("Series")
-        if (bscans := [i for i in series.iter("Image") if i.findtext("ImageType/Type") == "OCT"])
+        series_or_error(_series, path, series, dates.get(series), pictures)
+        for series in root.iter("Series")
+        if _images(series, "OCT")
     ]
 
 
-def _series(path: Path, series: Element, bscans: list[Element], day: str | None) -> Series:
-    def number(bscan: Element, name: str) -> float:
-        return float((bscan.findtext(f"{CONTEXT}/{name}") or "nan").replace(",", "."))
+def listed_pictures(path: Path) -> set[Path]:
+    """The pictures in an export's folder that it refers to."""
+    pictures = _pictures_beside(path)
+    images = _parse(path).iter("Image")
+    return {file for image in images for file in _matches(_file_name(image), pictures)}
 
-    first = bscans[0]
-    kind = (series.findtext("Type") or "").lower()
-    pattern: Pattern = "radial" if "star" in kind or "radial" in kind else "volume"
-    if "circ" in kind or first.find(f"{CONTEXT}/Radius") is not None:
-        pattern = "circle"
-    spacing = Spacing.from_header([None, *(1000 * number(first, f"Scale{axis}") for axis in "YX")])
-    geometry = Geometry(spacing, pattern, eye=EYES.get(series.findtext("Laterality", "").strip()))
-    ends = [f"{end}/Coord/{axis}" for end in ("Start", "End") for axis in "XY"]
-    lines = 1000 * np.array([[number(bscan, name) for name in ends] for bscan in bscans])
-    geometry, order = from_lines(geometry, lines)
 
-    # The address is that of the exporting computer: only the file's name counts.
-    names = [re.split(r"[\\/]", bscans[i].findtext("ImageData/ExamURL", ""))[-1] for i in order]
-    files = [beside(path, name.strip()) for name in names]
-    shape = (len(files), int(number(first, "Height")), int(number(first, "Width")))
+def _parse(path: Path) -> Element:
+    if path.stat().st_size > MAX_BYTES:
+        raise UnreadableError(f"the XML file is over the limit of {MAX_BYTES:,} bytes")
+    # Only the patient's name needs more than ASCII, and exports often misstate their encoding.
+    text = path.read_text("utf-8-sig", errors="replace")
+    with guarded("HEYEX XML"):
+        return ElementTree.fromstring(text)
+
+
+def _series(path: Path, series: Element, day: str | None, pictures: list[Path]) -> Series:
+    bscans = _images(series, "OCT")
+    first, pattern = bscans[0], _pattern(series)
+    spacing = Spacing.from_header(
+        [None, UM_PER_MM * _number(first, "ScaleY"), UM_PER_MM * _number(first, "ScaleX")]
+    )
+    eye = series.findtext("Laterality") or first.findtext("Laterality", "")
+    ends = ("Start", "Center" if pattern == "circle" else "End")
+    names = [f"{end}/Coord/{axis}" for end in ends for axis in "XY"]
+    lines_mm = np.array([[_number(bscan, name) for name in names] for bscan in bscans])
+    placed = from_lines(Geometry(spacing, pattern, eye=EYES.get(eye.strip())), UM_PER_MM * lines_mm)
+
+    files = [_picture(path, bscans[index], pictures) for index in placed.order]
+    size = (_number(first, "Height"), _number(first, "Width"))
+    if not np.isfinite(size).all():
+        raise UnreadableError("the XML file does not state the size of the B-scans")
+    shape = (len(files), *map(int, size))
+    localizers = _images(series, "LOCALIZER")
 
     def load() -> np.ndarray:
-        pictures = [images.describe([file])[0] for file in files]
-        if any(picture.shape != (1, *shape[1:]) for picture in pictures):
+        found = [images.describe([file])[0] for file in files]
+        if any(picture.shape != (1, *shape[1:]) for picture in found):
             raise UnreadableError("an image does not have the size that the XML file states")
-        return np.concatenate([picture.load() for picture in pictures])
+        return np.concatenate([picture.load() for picture in found])
 
-    return Series(shape, load, (path, *files), geometry, day)
+    def load_fundus() -> Fundus:
+        (picture,) = images.describe([_picture(path, localizers[0], pictures)])
+        pixel_mm = [_number(localizers[0], "ScaleX"), _number(localizers[0], "ScaleY")]
+        return Fundus(
+            Scan(picture.load()).display[0],
+            fundus_paths(lines_mm[placed.order] / (pixel_mm * 2), pattern == "circle"),
+            Spacing.from_header([None, None, UM_PER_MM * pixel_mm[0]]).ascan,
+        )
+
+    return Series(
+        shape,
+        load,
+        (path, *files),
+        placed.geometry,
+        day,
+        placed.warnings,
+        load_fundus=load_fundus if localizers else None,
+    )
+
+
+def _images(series: Element, kind: str) -> list[Element]:
+    return [image for image in series.iter("Image") if image.findtext("ImageType/Type") == kind]
+
+
+def _number(image: Element, name: str) -> float:
+    """NaN if it is absent or damaged. Exports follow the computer's decimal sign."""
+    try:
+        return float(image.findtext(f"{CONTEXT}/{name}", "").replace(",", "."))
+    except ValueError:
+        return math.nan
+
+
+def _pattern(series: Element) -> Pattern:
+    """A circle has a radius. For "volume", the lines go on to tell a raster from the others."""
+    circles = [image.find(f"{CONTEXT}/Radius") is not None for image in _images(series, "OCT")]
+    kind = series.findtext("Type", "").lower()
+    if all(circles):
+        return "circle"
+    if any(circles) or "star" in kind or "radial" in kind:
+        return "radial"
+    return "circle" if "circ" in kind else "volume"
 
 
 def _date(study: Element) -> str | None:
-    parts = [study.findtext(f"StudyDate/Date/{part}", "") for part in ("Year", "Month", "Day")]
-    try:
-        return date(*map(int, parts)).isoformat()
-    except ValueError:
-        return None
+    parts = (study.findtext(f"StudyDate/Date/{part}", "") for part in ("Year", "Month", "Day"))
+    return examination_date(*parts)
+
+
+def _pictures_beside(path: Path) -> list[Path]:
+    files = (file for file in path.parent.iterdir() if not file.name.startswith("."))
+    return [file for file in files if file.suffix.lower() in images.SUFFIXES]
+
+
+def _file_name(image: Element) -> str:
+    """The address is that of the exporting computer, so only its last part counts."""
+    return re.split(r"[\\/]", image.findtext("ImageData/ExamURL", ""))[-1].strip()
+
+
+def _matches(name: str, pictures: list[Path]) -> list[Path]:
+    """By name; else by its stem as a whole word, as 5DD37430 is in `OCT R 1 [5DD37430.jpg].jpg`."""
+    stem = name.rpartition(".")[0].lower()
+    if not stem:
+        return []
+    candidates = [file for file in pictures if stem in file.name.lower()]
+    word = re.compile(rf"(?<![a-z0-9]){re.escape(stem)}(?![a-z0-9])")
+    return (
+        [file for file in candidates if file.name.lower() == name.lower()]
+        or [file for file in candidates if f"[{name.lower()}]" in file.name.lower()]
+        or [file for file in candidates if word.search(file.name.lower())]
+    )
+
+
+def _picture(path: Path, image: Element, pictures: list[Path]) -> Path:
+    matches = _matches(_file_name(image), pictures)
+    if len(matches) > 1:
+        raise UnreadableError("several pictures in the folder have the name of one of its images")
+    if not matches:
+        raise UnreadableError("a picture that the XML file lists is missing from its folder")
+    return beside(path, matches[0].name)

@@ -1,41 +1,73 @@
 """Graders' masks, as data sets ship them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from octfluid.core.errors import OctfluidError, UnreadableError
+from octfluid.core.geometry import FileGrid
 from octfluid.core.lesions import PED, SRF
 from octfluid.formats import table
 from octfluid.formats.discovery import name_under, walk
-from octfluid.formats.table import format_of, guarded
+from octfluid.formats.guard import reading
+from octfluid.formats.table import format_of
 
 MASK_ENDING = re.compile(r"[-_ .](masks?|seg|labels?|gt)$", re.IGNORECASE)
+MID_GREY = 127  # JPEG blurs a mask's black and white
+MOST_VALUES_SHOWN = 6
 
 
 @dataclass(frozen=True)
 class Grading:
-    labels: np.ndarray  # uint8 (B-scan, depth, A-scan): 0 to 3
+    """One grader's marks, as (B-scan, depth, A-scan): the labels, and where they were graded."""
+
+    labels: np.ndarray
     graded: np.ndarray
 
     @property
     def shows_types(self) -> bool:
+        """Whether a label above 1 shows that 1 means IRF, and not fluid of any type."""
         return bool(self.labels.max() >= SRF)
 
 
 @dataclass(frozen=True)
 class MaskFile:
+    """A mask on disk, by the name that pairs it with a scan.
+
+    `variable` says which grader of a Duke file it is.
+    """
+
     name: str
     path: Path
-    variable: str | None = None  # which grader of a Duke file
+    variable: str | None = None
 
-    def read(self, ungraded: int | None = None, columns: slice = slice(None)) -> Grading:
-        """NaN, the value `ungraded`, and whatever lies outside `columns` were not graded."""
+    def read(
+        self,
+        ungraded: int | None = None,
+        columns: slice = slice(None),
+        shape: Sequence[int] = (),
+        grid: FileGrid | None = None,
+    ) -> Grading:
+        """Read the marks.
+
+        Parameters
+        ----------
+        ungraded : int, optional
+            The value that means "not graded". NaN always does.
+        columns : slice
+            The A-scans that were graded.
+        shape, grid
+            As for `read_values`.
+
+        Returns
+        -------
+        Grading
+        """
         try:
-            values = read_values(self.path, self.variable)
+            values = read_values(self.path, self.variable, shape, grid)
         except UnreadableError as error:
             raise UnreadableError(f"{self.path}: {error}") from None
         graded = np.zeros(values.shape, bool)
@@ -44,29 +76,49 @@ class MaskFile:
         if self.variable:  # numbers of pockets, not kinds
             return Grading((values > 0).astype(np.uint8), graded)
         if self.path.suffix.lower() in (".jpg", ".jpeg"):
-            return Grading((values > 127).astype(np.uint8), graded)
-        marks = np.unique(values[values != 0])
-        if set(marks.tolist()) <= set(range(PED + 1)):
+            return Grading((values > MID_GREY).astype(np.uint8), graded)
+        marks = np.unique(values[values != 0]).tolist()
+        if set(marks) <= set(range(PED + 1)):
             return Grading(values.astype(np.uint8), graded)
         if len(marks) > 1:
             raise OctfluidError(
-                f"{self.path} holds the values {marks[:6].tolist()}: a mask has one value for "
-                "fluid, or 1 IRF, 2 SRF and 3 PED. --ungraded names a value to ignore"
+                f"{self.path} holds the values {marks[:MOST_VALUES_SHOWN]}: a mask has one value "
+                "for fluid, or 1 IRF, 2 SRF and 3 PED. --ungraded names a value to ignore"
             )
         return Grading((values > 0).astype(np.uint8), graded)
 
 
-def read_values(path: Path, variable: str | None = None) -> np.ndarray:
-    from octfluid.formats import duke, images, metaimage, nifti
+def read_values(
+    path: Path, variable: str | None = None, shape: Sequence[int] = (), grid: FileGrid | None = None
+) -> np.ndarray:
+    """The values in a mask file, as they are.
+
+    Parameters
+    ----------
+    path : Path
+    variable : str, optional
+        The grader, in a Duke file.
+    shape, grid
+        Those of the scan, if it came from a NIfTI or MetaImage file. A mask of either format is
+        then turned as its scan was.
+
+    Returns
+    -------
+    ndarray
+        (B-scan, depth, A-scan).
+    """
+    from octfluid.formats import axes, duke, images, metaimage, nifti
 
     kind = format_of(path)
-    readers = {table.IMAGE: images, table.NIFTI: nifti, table.METAIMAGE: metaimage}
-    with guarded(kind.name):
+    with reading():
         if variable:
             return duke.describe([path], variable)[0].load()
-        if kind not in readers:
+        if kind == table.IMAGE:
+            return images.describe([path], labels=True)[0].load()
+        if kind not in (table.NIFTI, table.METAIMAGE):
             raise UnreadableError("a mask must be an image, NPY, NIfTI or MetaImage file")
-        return np.asarray(readers[kind].describe([path], labels=True)[0].load())
+        voxels = (nifti if kind == table.NIFTI else metaimage).open_voxels(path)
+        return axes.as_mask(voxels, shape, grid)
 
 
 def find_graders(root: Path) -> dict[str, list[MaskFile]]:
@@ -85,14 +137,11 @@ def _mask_files(root: Path) -> Iterator[MaskFile]:
     from octfluid.formats import duke
 
     base = root if root.is_dir() else root.parent
-    for path in [f for _, files in walk(root) for f in files] if root.is_dir() else [root]:
-        kind, name = (
-            format_of(path),
-            MASK_ENDING.sub("", name_under(base.absolute(), path.absolute())),
-        )
+    for path in [file for _, files in walk(root) for file in files] if root.is_dir() else [root]:
+        kind = format_of(path)
+        name = MASK_ENDING.sub("", name_under(base.absolute(), path.absolute()))
         if kind == table.DUKE:
-            with guarded(kind.name):
-                held = duke.variables(path)
+            held = duke.variables(path)
             yield from (MaskFile(name, path, grader) for grader in duke.GRADERS if grader in held)
         elif kind in (table.IMAGE, table.NIFTI, table.METAIMAGE) and path.name.lower() != "oct.mhd":
             yield MaskFile(name, path)

@@ -8,11 +8,16 @@ from pathlib import Path
 import numpy as np
 
 from octfluid.core.errors import UnreadableError
+from octfluid.core.geometry import LPS_TO_RAS
 from octfluid.core.scan import check_size
-from octfluid.formats.axes import arrange
+from octfluid.formats.axes import VoxelFile, as_series, is_usable_affine
+from octfluid.formats.guard import guarded
 from octfluid.formats.series import Series, beside, require_bytes, require_inflatable
 
 MAX_HEADER_LINES = 500
+MAX_LINE_BYTES = 4096
+MAX_SPARE_BYTES = 4096  # after the pixels; more means that the header's size or type is wrong
+ZLIB_OR_GZIP_WINDOW = 32 + zlib.MAX_WBITS
 TYPES = {
     "MET_UCHAR": "u1",
     "MET_CHAR": "i1",
@@ -27,67 +32,89 @@ TYPES = {
 }
 
 
-def describe(paths: Sequence[Path], labels: bool = False) -> list[Series]:
+class Header:
+    """The `name = value` lines at the start of a file. Many fields have several names."""
+
+    def __init__(self, path: Path) -> None:
+        self.fields: dict[str, str] = {}
+        with path.open("rb") as file:
+            for _ in range(MAX_HEADER_LINES):
+                line = file.readline(MAX_LINE_BYTES).decode("utf-8-sig", "replace")
+                name, _, value = line.partition("=")
+                self.fields[name.strip()] = value.strip()
+                if "ElementDataFile" in self.fields:
+                    break
+            self.size = file.tell()
+        if missing := {"DimSize", "ElementType", "ElementDataFile"} - self.fields.keys():
+            raise UnreadableError(f"the MetaImage header lacks {', '.join(sorted(missing))}")
+
+    def numbers(self, *names: str, kind: type = float) -> list:
+        """The numbers of the first of these fields that is present, or none."""
+        text = next((self.fields[name] for name in names if name in self.fields), "")
+        try:
+            return [kind(word) for word in text.split()]
+        except ValueError:
+            raise UnreadableError(f"the MetaImage header's {names[0]} is damaged") from None
+
+    def flag(self, *names: str) -> bool:
+        """Whether any of these fields is true."""
+        return any(self.fields.get(name, "").lower() == "true" for name in names)
+
+
+def describe(paths: Sequence[Path]) -> list[Series]:
+    """The one scan of a file, in any orientation."""
     (path,) = paths
-    fields, header_bytes = _fields(path)
+    return [as_series(open_voxels(path))]
 
-    def numbers(*names: str) -> np.ndarray:
-        return np.array(next((fields[n] for n in names if n in fields), "").split(), float)
 
-    def flag(*names: str) -> bool:
-        return any(fields.get(name, "").lower() == "true" for name in names)
-
-    shape = tuple(map(int, fields["DimSize"].split()))
-    if len(shape) not in (2, 3) or fields.get("ElementNumberOfChannels", "1") != "1":
+def open_voxels(path: Path) -> VoxelFile:
+    """A file's array and its place in space."""
+    header = Header(path)
+    shape = tuple(header.numbers("DimSize", kind=int))
+    if len(shape) not in (2, 3) or header.fields.get("ElementNumberOfChannels", "1") != "1":
         raise UnreadableError("only 2-D and 3-D MetaImage files of one channel are read")
-    if fields["ElementType"] not in TYPES:
+    if header.fields["ElementType"] not in TYPES:
         raise UnreadableError(f"the element type must be one of {', '.join(TYPES)}")
     check_size(sorted((*shape, 1)[:3]))
-    order = ">" if flag("BinaryDataByteOrderMSB", "ElementByteOrderMSB") else "<"
-    kind = np.dtype(order + TYPES[fields["ElementType"]])
-    promised, compressed = math.prod(shape) * kind.itemsize, flag("CompressedData")
+    byte_order = ">" if header.flag("BinaryDataByteOrderMSB", "ElementByteOrderMSB") else "<"
+    kind = np.dtype(byte_order + TYPES[header.fields["ElementType"]])
+    promised, is_compressed = math.prod(shape) * kind.itemsize, header.flag("CompressedData")
 
-    inline = fields["ElementDataFile"].upper() == "LOCAL"
-    source = path if inline else beside(path, fields["ElementDataFile"])
+    is_inline = header.fields["ElementDataFile"].upper() == "LOCAL"
+    source = path if is_inline else beside(path, header.fields["ElementDataFile"])
     size = source.stat().st_size
-    start = header_bytes if inline else int(fields.get("HeaderSize", 0))
-    start = max(size - promised, 0) if start < 0 else start
-    (require_inflatable if compressed else require_bytes)(promised, max(size - start, 0))
-    if not compressed and size - start > promised + 4096:
+    start = header.size if is_inline else (*header.numbers("HeaderSize", kind=int), 0)[0]
+    if start < 0:  # the pixels are at the end of the file
+        start = max(size - promised, 0)
+    (require_inflatable if is_compressed else require_bytes)(promised, max(size - start, 0))
+    if not is_compressed and size - start > promised + MAX_SPARE_BYTES:
         raise UnreadableError("the data file is larger than its header says")
 
     def load() -> np.ndarray:
         with source.open("rb") as file:
             file.seek(start)
             content = file.read()
-        if compressed:
-            content = zlib.decompressobj(47).decompress(content, promised)
+        if is_compressed:
+            with guarded("MetaImage"):
+                content = zlib.decompressobj(ZLIB_OR_GZIP_WINDOW).decompress(content, promised)
         require_bytes(promised, len(content))
-        return np.frombuffer(content, kind, math.prod(shape)).astype(
-            kind.newbyteorder("="), copy=False
-        )
+        array = np.frombuffer(content, kind, math.prod(shape)).reshape(shape, order="F")
+        return array.astype(kind.newbyteorder("="), copy=False)
 
-    steps = numbers("ElementSpacing", "ElementSize")
-    if len(steps) != len(shape) or (steps == 1).all():
-        steps = np.zeros(len(shape))
-    directions, corner = numbers("TransformMatrix"), numbers("Offset", "Position", "Origin")
+    return VoxelFile(shape, load, (path,) if is_inline else (path, source), _affine(header, shape))
+
+
+def _affine(header: Header, shape: tuple[int, ...]) -> np.ndarray:
+    """To RAS, from ITK's LPS. A field that is absent or of the wrong length has its default."""
+    count = len(shape)
+    steps = header.numbers("ElementSpacing", "ElementSize")
+    directions = header.numbers("TransformMatrix", "Rotation", "Orientation")
+    corner = header.numbers("Offset", "Position", "Origin")
     affine = np.eye(4)
-    if len(shape) == 3:
-        affine[:3, :3] = (directions.reshape(3, 3).T if len(directions) == 9 else np.eye(3)) * steps
-        affine[:3, 3] = corner if len(corner) == 3 else 0
-    affine[:2] *= -1  # from ITK's LPS to RAS
-    files = (path,) if inline else (path, source)
-    return [arrange(shape, load, files, 1000 * steps, affine, labels=labels)]
-
-
-def _fields(path: Path) -> tuple[dict[str, str], int]:
-    fields = {}
-    with path.open("rb") as file:
-        for _ in range(MAX_HEADER_LINES):
-            name, _, value = file.readline(4096).decode("utf-8-sig", "replace").partition("=")
-            fields[name.strip()] = value.strip()
-            if "ElementDataFile" in fields:
-                break
-        if missing := {"DimSize", "ElementType", "ElementDataFile"} - fields.keys():
-            raise UnreadableError(f"the MetaImage header lacks {', '.join(sorted(missing))}")
-        return fields, file.tell()
+    if len(directions) == count**2:
+        affine[:count, :count] = np.reshape(directions, (count, count)).T
+    if len(steps) == count:
+        affine[:count, :count] *= steps
+    if len(corner) == count:
+        affine[:count, 3] = corner
+    return LPS_TO_RAS @ (affine if is_usable_affine(affine) else np.eye(4))

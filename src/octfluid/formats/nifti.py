@@ -1,5 +1,6 @@
 """NIfTI, in and out."""
 
+import math
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,66 +9,143 @@ import nibabel
 import numpy as np
 
 from octfluid.core.errors import UnreadableError
-from octfluid.core.geometry import Geometry, Origin
-from octfluid.core.scan import check_size
-from octfluid.formats.axes import arrange
+from octfluid.core.geometry import LPS_TO_RAS, UM_PER_MM, Geometry
+from octfluid.core.scan import Scan, check_size
+from octfluid.formats.axes import (
+    MM_PER_UNIT,
+    VoxelFile,
+    as_series,
+    in_mm,
+    is_usable_affine,
+)
+from octfluid.formats.guard import guarded
 from octfluid.formats.series import Series, require_bytes, require_inflatable
 
-MM_PER_UNIT = {"meter": 1000.0, "mm": 1.0, "micron": 0.001}
+__all__ = ["MM_PER_UNIT"]
+
+DATA_OFFSET = 352  # the header, and four bytes that say that no extension follows
+GZIP_WINDOW = 16 + zlib.MAX_WBITS
 
 
-def describe(paths: Sequence[Path], labels: bool = False) -> list[Series]:
+def describe(paths: Sequence[Path]) -> list[Series]:
+    """The one scan of a file, in any orientation."""
     (path,) = paths
-    image = open_nifti(path)
-    unit = image.header.get_xyzt_units()[0]
-    steps = np.array(image.header.get_zooms()[:3], float)
-    # Without a unit, viewers read millimetres. That counts as an estimate, and only if plausible.
-    origin: Origin = "file" if unit in MM_PER_UNIT else "estimated"
-    mm = 0.0 if (steps == 1).all() else MM_PER_UNIT.get(unit, 1.0)
-    affine = np.diag([mm, mm, mm, 1]) @ image.affine
-
-    def load() -> np.ndarray:
-        return np.asanyarray(image.dataobj)
-
-    return [arrange(image.shape, load, (path,), 1000 * mm * steps, affine, origin, labels)]
+    return [as_series(open_voxels(path))]
 
 
 def open_nifti(path: Path) -> nibabel.Nifti1Image:
-    image = nibabel.load(path, mmap=False)
+    """Open a file without its pixels, and refuse a size that it cannot hold."""
+    with guarded("NIfTI"):
+        image = nibabel.load(path, mmap=False)
     if not isinstance(image, nibabel.Nifti1Image) or image.get_data_dtype().kind not in "uif":
         raise UnreadableError("the file is not a NIfTI image of plain numbers")
-    check_size(sorted((*image.shape, 1, 1)[:3]))
-    promised = int(np.prod(image.shape, dtype=object)) * image.get_data_dtype().itemsize
+    check_size(sorted((*image.shape, 1, 1, 1)[:3]))
+    promised = math.prod(image.shape) * image.get_data_dtype().itemsize
     require = require_inflatable if path.suffix.lower() == ".gz" else require_bytes
     require(promised, path.stat().st_size)
     return image
 
 
+def open_voxels(path: Path) -> VoxelFile:
+    """A file's array and its place in space."""
+    image = open_nifti(path)
+    with guarded("NIfTI"):
+        unit, zooms = image.header.get_xyzt_units()[0], image.header.get_zooms()
+    affine = np.array(image.affine)
+    placed = bool(image.header["sform_code"] or image.header["qform_code"])
+    sized = np.diag([*(*zooms, 1)[:3], 1.0])
+    # Some writers set the voxel size and leave the affine as the identity.
+    is_unset = np.allclose(np.abs(affine[:3, :3]), np.eye(3)) and not np.allclose(sized, np.eye(4))
+    if not placed or is_unset or not is_usable_affine(affine):
+        affine, placed = sized if is_usable_affine(sized) else np.eye(4), False
+
+    def load() -> np.ndarray:
+        with guarded("NIfTI"):
+            return np.asanyarray(image.dataobj)
+
+    return VoxelFile(image.shape, load, (path,), affine, unit, placed)
+
+
 def affine_of(geometry: Geometry) -> np.ndarray:
-    """The source's own place, or ITK's default axes. An unknown spacing is written as 1."""
+    """From (A-scan, depth, B-scan) to RAS in mm: the source's own place, or ITK's default axes.
+
+    An unknown step is written as 1 mm.
+    """
     if geometry.affine is not None:
         return np.array(geometry.affine)
-    bscan, depth, ascan = (step / 1000 if step else 1.0 for step in geometry.spacing.steps)
-    return np.diag([-ascan, -depth, bscan, 1.0])
+    steps_mm = [step / UM_PER_MM if step else 1.0 for step in geometry.spacing.steps[::-1]]
+    return LPS_TO_RAS @ np.diag([*steps_mm, 1.0])
+
+
+def written_affine(scan: Scan) -> np.ndarray:
+    """Where `encode_nifti` puts a scan's (A-scan, depth, B-scan), in RAS and mm."""
+    grid = scan.geometry.file_grid
+    if grid is None:
+        return affine_of(scan.geometry)
+    return in_mm(grid.affine, grid.unit) @ grid.scan_to_file(scan.shape)
 
 
 def encode_nifti(
     volume: np.ndarray, geometry: Geometry, description: str, slope: float = 1
 ) -> bytes:
-    """A .nii.gz of 8-bit values, with nothing of the source's header but its geometry."""
-    header = nibabel.Nifti1Header()
-    header.set_data_shape(volume.shape[::-1])
+    """Write a mask, a map or a scan as .nii.gz, with nothing of the source's header but its grid.
+
+    Parameters
+    ----------
+    volume : ndarray of uint8
+        (B-scan, depth, A-scan).
+    geometry : Geometry
+        The scan's. If it came from a NIfTI or MetaImage file, the array has that file's shape,
+        order and affine, so that the two match voxel for voxel.
+    description : str
+        For the header: up to 80 characters.
+    slope : float
+        What readers multiply the values by.
+
+    Returns
+    -------
+    bytes
+    """
+    header, grid = nibabel.Nifti1Header(), geometry.file_grid
+    if grid is None:
+        array, affine, placed = volume.T, affine_of(geometry), True
+        header.set_data_shape(array.shape)
+        header.set_xyzt_units("mm" if any(geometry.spacing.steps) else "unknown")
+    else:
+        array, affine, placed = grid.to_file(volume), np.array(grid.affine), grid.placed
+        header.set_data_shape((*array.shape, *[1] * grid.dimensions)[: grid.dimensions])
+        header.set_xyzt_units(grid.unit)
     header.set_data_dtype(np.uint8)
-    header.set_qform(affine_of(geometry), "scanner")
-    header.set_sform(affine_of(geometry), "scanner")
-    header.set_xyzt_units("mm" if any(geometry.spacing.steps) else "unknown")
+    header.set_qform(affine, "scanner" if placed else "unknown")
+    header.set_sform(affine, "scanner" if placed else "unknown")
     header.set_slope_inter(slope, 0)
-    header.set_data_offset(352)
+    header.set_data_offset(DATA_OFFSET)
     header["descrip"] = description
     # Speckle has no repeats to find, and a mask has only runs: either way, no search pays.
     is_sparse = np.count_nonzero(volume[len(volume) // 2]) < volume[0].size / 2
-    packer = zlib.compressobj(
-        1, zlib.DEFLATED, 31, 9, zlib.Z_RLE if is_sparse else zlib.Z_HUFFMAN_ONLY
-    )
-    parts = [header.binaryblock + bytes(4), *(np.ascontiguousarray(b).data for b in volume)]
-    return b"".join(map(packer.compress, parts)) + packer.flush()
+    strategy = zlib.Z_RLE if is_sparse else zlib.Z_HUFFMAN_ONLY
+    packer = zlib.compressobj(1, wbits=GZIP_WINDOW, memLevel=9, strategy=strategy)
+    parts = [packer.compress(header.binaryblock.ljust(DATA_OFFSET, b"\0"))]
+    parts += [packer.compress(np.ascontiguousarray(plane).data) for plane in array.T]
+    return b"".join(parts) + packer.flush()
+
+
+def decode_nifti(path: Path, geometry: Geometry) -> np.ndarray:
+    """Read back what `encode_nifti` wrote.
+
+    Parameters
+    ----------
+    path : Path
+    geometry : Geometry
+        The one that it was written with.
+
+    Returns
+    -------
+    ndarray of uint8
+        (B-scan, depth, A-scan), without the slope.
+    """
+    image = open_nifti(path)
+    with guarded("NIfTI"):
+        array = np.asarray(image.dataobj.get_unscaled())  # type: ignore[attr-defined]
+    grid = geometry.file_grid
+    return np.ascontiguousarray(grid.to_scan(array) if grid else array.T)

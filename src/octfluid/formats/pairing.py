@@ -8,9 +8,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from octfluid.core.errors import OctfluidError
+from octfluid.core.geometry import Geometry
 from octfluid.formats.masks import Grading, MaskFile
 
 NUMBERED = re.compile(r"(.+)[-_ ](\d+)")
+NNUNET_CHANNEL = "_0000"  # nnU-Net names an image `case_0000`, and its mask `case`
 
 
 @dataclass
@@ -22,8 +24,21 @@ class Pairs:
 
 
 def pair(scans: Sequence[str], masks: Sequence[MaskFile]) -> Pairs:
-    """By name, whatever the letter case. `S01_31` or `S01/31` is also B-scan 31 of `S01`."""
-    by_name = {name.casefold(): name for name in scans}
+    """Pair one grader's masks with scans, by name and whatever the letter case.
+
+    Parameters
+    ----------
+    scans : sequence of str
+        The scans' names. `case_0000` also takes the mask `case`.
+    masks : sequence of MaskFile
+        `S01_31` or `S01/31` may also be B-scan 31 of `S01`.
+
+    Returns
+    -------
+    Pairs
+    """
+    by_name = {name.casefold().removesuffix(NNUNET_CHANNEL): name for name in scans}
+    by_name |= {name.casefold(): name for name in scans}
     found: dict[str, list[tuple[MaskFile, int | None]]] = defaultdict(list)
     faults = []
     for mask in masks:
@@ -51,15 +66,36 @@ def grading_for(
     numbers: Sequence[int] | None,
     ungraded: int | None,
     columns: slice,
+    geometry: Geometry | None = None,
 ) -> Grading:
-    """One grader's marks on a whole scan. B-scans without a mask are ungraded."""
+    """One grader's marks on a whole scan. B-scans without a mask are ungraded.
+
+    Parameters
+    ----------
+    masks : sequence
+        The scan's entry in `Pairs.masks`.
+    shape : tuple of int
+        The scan's.
+    numbers : sequence of int, optional
+        Of its B-scans, if they do not run from 1.
+    ungraded, columns
+        As for `MaskFile.read`.
+    geometry : Geometry, optional
+        The scan's, so that a NIfTI or MetaImage mask is turned as its scan was.
+
+    Returns
+    -------
+    Grading
+    """
+    grid = geometry.file_grid if geometry else None
     whole = Grading(np.zeros(shape, np.uint8), np.zeros(shape, bool))
     numbers = list(numbers or range(1, shape[0] + 1))
     for mask, number in masks:
         if number is not None and number not in numbers:
             raise OctfluidError(f"the mask {mask.path} is for a B-scan that its scan lacks")
-        at = slice(None) if number is None else slice(i := numbers.index(number), i + 1)
-        part = mask.read(ungraded, columns)
+        first = 0 if number is None else numbers.index(number)
+        at = slice(None) if number is None else slice(first, first + 1)
+        part = mask.read(ungraded, columns, whole.labels[at].shape, grid)
         if part.labels.shape != whole.labels[at].shape:
             sizes = [" × ".join(map(str, a.shape)) for a in (part.labels, whole.labels[at])]
             raise OctfluidError(f"the mask {mask.path} is {sizes[0]}, but its scan is {sizes[1]}")

@@ -1,32 +1,60 @@
-"""The formats, in one table, and the one guard round their readers."""
+"""The formats, in one table."""
 
-import logging
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 
-from octfluid.core.errors import OctfluidError, UnreadableError
-from octfluid.formats.series import Series
+from octfluid.core.errors import UnreadableError
+from octfluid.formats.guard import guarded as guarded
+from octfluid.formats.guard import reading
+from octfluid.formats.series import SeriesOrError
+
+SNIFFED_BYTES = 16_384
+DICOM_MAGIC = slice(128, 132)
+# A whole export, or its Series element alone.
+HEYEX_MARKS = re.compile(
+    rb"<HEDX|<Series[\s>].*<(OphthalmicAcquisitionContext|Modality>OCT)", re.DOTALL
+)
 
 
 @dataclass(frozen=True)
 class Format:
+    """A kind of file.
+
+    Parameters
+    ----------
+    name : str
+    suffixes : tuple of str
+        In lower case.
+    reader : str
+        As "module:function", imported on first use. The function takes paths, and returns a list
+        with a Series for each scan, or an UnreadableError for one that cannot be read.
+    several_series : bool
+        Whether one file may hold several scans.
+    advice : str
+        In place of a reader, for a kind that is recognised and refused.
+    """
+
     name: str
     suffixes: tuple[str, ...]
-    reader: str = ""  # module:function, imported on use, from paths to a list of Series
+    reader: str = ""
     several_series: bool = False
-    advice: str = ""  # for a format that is recognised and refused
+    advice: str = ""
 
-    def describe(self, paths: Sequence[Path]) -> list[Series]:
+    def describe(self, paths: Sequence[Path]) -> list[SeriesOrError]:
+        """The scans in one file, or in the files of one series. There is at least one."""
         if self.advice:
             raise UnreadableError(self.advice)
-        if len(paths) == 1 and paths[0].stat().st_size == 0:
-            raise UnreadableError("the file is empty")
         module, function = self.reader.split(":")
-        found = getattr(import_module(f"octfluid.formats.{module}"), function)(paths)
+        reader = getattr(import_module(f"octfluid.formats.{module}"), function)
+        with reading():
+            if not all(path.is_file() for path in paths):  # a pipe would block for ever
+                raise UnreadableError("there is no such file")
+            if len(paths) == 1 and paths[0].stat().st_size == 0:
+                raise UnreadableError("the file is empty")
+            found = reader(paths)
         if not found:
             raise UnreadableError("the file holds no OCT series")
         return list(found)
@@ -35,15 +63,17 @@ class Format:
 IMAGE = Format(
     "image", (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".npy"), "images:describe"
 )
-STACK = Format("image stack", (), "images:describe_stack")
+STACK = Format("image stack", (), "stack:describe")
 DICOM = Format("DICOM", (".dcm", ".dicom"), "dicom:describe")
 HEYEX_XML = Format("HEYEX XML", (".xml",), "heyex_xml:describe", several_series=True)
 NIFTI = Format("NIfTI", (".nii", ".nii.gz"), "nifti:describe")
 METAIMAGE = Format("MetaImage", (".mhd", ".mha"), "metaimage:describe")
 DUKE = Format("Duke .mat", (".mat",), "duke:describe")
+ZEISS = Format("Zeiss .img", (".img",), "zeiss:describe")
 UNKNOWN = Format(
     "unknown", (), advice="octfluid does not read this kind of file; see docs/formats.md"
 )
+EXPORT_INSTEAD = "Export DICOM (Ophthalmic Tomography) or the B-scans as grey images instead"
 FORMATS = (
     IMAGE,
     DICOM,
@@ -51,67 +81,52 @@ FORMATS = (
     NIFTI,
     METAIMAGE,
     DUKE,
+    ZEISS,
     Format("Heidelberg .vol", (".vol",), "vol:describe"),
     Format("Heidelberg .e2e", (".e2e",), "e2e:describe", several_series=True),
+    Format("Topcon", (".fda", ".fds"), "topcon:describe"),
     Format(
-        "Zeiss .img",
-        (".img",),
-        advice="this looks like a Zeiss Cirrus .img export, which has no header to give its "
-        "layout, spacing or eye. Export standard DICOM (Ophthalmic Tomography) or the B-scans as "
-        "grey images instead",
+        "Heidelberg .sdb",
+        (".sdb",),
+        advice="this is a part of Heidelberg's own database, which is not read. Export the scan "
+        "from HEYEX as .e2e, .vol or XML instead",
     ),
     Format(
-        "Topcon",
-        (".fda", ".fds"),
-        advice="this is a Topcon file, a closed format. Export DICOM (Ophthalmic Tomography) or "
-        "the B-scans as grey images instead",
+        "Optovue or Bioptigen",
+        (".oct", ".octu", ".foct"),
+        advice="this looks like an Optovue or Bioptigen .OCT file, whose layout and spacing are "
+        f"not established. {EXPORT_INSTEAD}",
+    ),
+    Format(
+        "Canon",
+        (".exd",),
+        advice=f"this looks like a Canon export, a closed format. {EXPORT_INSTEAD}",
+    ),
+    Format(
+        "video",
+        (".avi", ".mp4", ".m4v", ".mov", ".wmv", ".mkv", ".mpg", ".mpeg"),
+        advice="a video is not read: it has no spacing, and its compression blurs small pockets. "
+        + EXPORT_INSTEAD,
     ),
 )
 
 
 def format_of(path: Path) -> Format:
-    """By suffix. DICOM files often have none, and most XML files are not scans."""
-    named = next((f for f in FORMATS if path.name.lower().endswith(f.suffixes)), UNKNOWN)
+    """A file's format by its suffix. DICOM files often have none, and most XML is no scan."""
+    named = next((kind for kind in FORMATS if path.name.lower().endswith(kind.suffixes)), UNKNOWN)
     if named not in (UNKNOWN, HEYEX_XML) or not path.is_file():
         return named
     try:
         with path.open("rb") as file:
-            start = file.read(4096)
+            start = file.read(SNIFFED_BYTES)
     except OSError:
         return named
-    if start[128:132] == b"DICM" and path.name.upper() != "DICOMDIR":
+    if start[DICOM_MAGIC] == b"DICM" and path.name.upper() != "DICOMDIR":
         return DICOM
-    return named if b"<HEDX" in start or not start else UNKNOWN
+    return named if HEYEX_MARKS.search(start) or not start else UNKNOWN
 
 
 def stem_of(path: Path) -> str:
     """The name without a format's suffix. Other dots stay: DICOM names are full of them."""
-    suffixes = [s for f in FORMATS for s in f.suffixes if path.name.lower().endswith(s)]
+    suffixes = [end for kind in FORMATS for end in kind.suffixes if path.name.lower().endswith(end)]
     return path.name[: -len(suffixes[0])] if suffixes else path.name
-
-
-@contextmanager
-def guarded(kind: str) -> Iterator[None]:
-    """Libraries quote header values in errors, warnings and logs, so none of those get out."""
-    loggers = [logging.getLogger(name) for name in ("pydicom", "tifffile", "nibabel.global")]
-
-    def silence(record: logging.LogRecord) -> bool:
-        return False
-
-    for logger in loggers:
-        logger.addFilter(silence)
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            yield
-    except (OctfluidError, ImportError):
-        raise
-    except MemoryError:
-        raise UnreadableError("there is not enough memory to read it") from None
-    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
-        raise UnreadableError(f"it cannot be opened: {error.strerror or 'no such file'}") from None
-    except Exception:
-        raise UnreadableError(f"it is truncated, damaged or not a valid {kind} file") from None
-    finally:
-        for logger in loggers:
-            logger.removeFilter(silence)

@@ -1,61 +1,112 @@
-"""Heidelberg .vol.
+"""Heidelberg .vol: a header, the fundus picture, and then each B-scan after a header of its own.
 
-eyepy's reader decodes the patient's ID as ASCII and stops at an umlaut, so the fixed layout is
-read here, stepping over the identity. The tests hold the two readers against each other.
+The identity in the header is stepped over. The tests hold this reader against eyepy's.
 """
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
 from octfluid.core.errors import UnreadableError
-from octfluid.core.geometry import Geometry, Spacing
+from octfluid.core.fundus import Fundus
+from octfluid.core.geometry import UM_PER_MM, Geometry, Pattern, Spacing
 from octfluid.core.scan import check_size
-from octfluid.formats.heidelberg import EYES, PATTERNS, display_form, windows_date
+from octfluid.formats.heidelberg import EYES, display_form, fundus_paths, windows_date
+from octfluid.formats.placeholders import without_placeholder
 from octfluid.formats.raster import from_lines
-from octfluid.formats.series import Series, require_bytes
+from octfluid.formats.series import Series, read_bytes, read_struct, require_bytes
 
 HEADER_BYTES = 2048
-HEADER = struct.Struct("<12x 3I 3d 2I 28x 4s Q i")
-BSCAN_HEADER = struct.Struct("<12x I 4d")
+HEADER = struct.Struct("<12x 3I 3d 2I 2d 12x 4s Q i")
+BSCAN_HEADER = struct.Struct("<12x I 4d")  # its own size; the line's start and end in mm
+MIN_BSCAN_HEADER_BYTES = 256
+PIXEL = np.dtype("<f4")
+PATTERNS: Mapping[int, Pattern] = {1: "line", 2: "circle", 5: "radial"}  # else the lines decide
+
+
+class Header(NamedTuple):
+    """The fields of `HEADER`."""
+
+    columns: int
+    bscans: int
+    rows: int
+    ascan_mm: float
+    bscan_mm: float
+    depth_mm: float
+    fundus_columns: int
+    fundus_rows: int
+    fundus_x_mm: float
+    fundus_y_mm: float
+    eye: bytes
+    time: int
+    pattern: int
 
 
 def describe(paths: Sequence[Path]) -> list[Series]:
+    """The one series of a .vol file."""
     (path,) = paths
-    size = path.stat().st_size
-    require_bytes(HEADER_BYTES, size)
     with path.open("rb") as file:
-        columns, count, rows, *header = HEADER.unpack(file.read(HEADER.size))
-        ascan_mm, bscan_mm, depth_mm, fundus_width, fundus_height, eye, time, pattern = header
-        check_size((count, rows, columns))
-        at, pixel_bytes = HEADER_BYTES + fundus_width * fundus_height, 4 * rows * columns
-        require_bytes(at + count * pixel_bytes, size)
-        offsets, lines = [], []
-        for _ in range(count):
-            require_bytes(at + BSCAN_HEADER.size, size)
-            file.seek(at)
-            header_bytes, *line = BSCAN_HEADER.unpack(file.read(BSCAN_HEADER.size))
-            if header_bytes < 256:
-                raise UnreadableError("a B-scan's header is damaged")
-            offsets.append(at + header_bytes)
-            lines.append([1000 * coordinate for coordinate in line])
-            at += header_bytes + pixel_bytes
-        require_bytes(at, size)
+        header = Header(*read_struct(file, 0, HEADER))
+        check_size((header.bscans, header.rows, header.columns))
+        offsets, lines_mm = _find_bscans(file, header)
 
-    geometry = Geometry(
-        Spacing.from_header([1000 * bscan_mm, 1000 * depth_mm, 1000 * ascan_mm]),
-        PATTERNS.get(pattern, "volume"),
-        eye=EYES.get(eye.strip(b"\0 ").decode("latin-1")),
+    steps_mm = (header.bscan_mm, header.depth_mm, header.ascan_mm)
+    stated = Geometry(
+        Spacing.from_header([UM_PER_MM * step for step in steps_mm]),
+        PATTERNS.get(header.pattern, "volume"),
+        eye=EYES.get(header.eye.strip(b"\0 ").decode("latin-1")),
     )
-    geometry, order = from_lines(geometry, np.array(lines))
+    placed = from_lines(stated, UM_PER_MM * lines_mm)
+    geometry, warnings = without_placeholder(placed.geometry)
+    shape = (len(placed.order), header.rows, header.columns)
 
     def load() -> np.ndarray:
-        pixels = np.empty((count, rows, columns), np.float32)
-        for bscan, index in zip(pixels, order, strict=True):
-            linear = np.fromfile(path, "<f4", rows * columns, offset=offsets[index])
-            bscan[:] = display_form(linear.reshape(rows, columns))
+        pixels = np.empty(shape, np.float32)
+        with path.open("rb") as file:
+            for bscan, index in zip(pixels, placed.order, strict=True):
+                content = read_bytes(file, offsets[index], bscan.size * PIXEL.itemsize)
+                bscan[:] = display_form(np.frombuffer(content, PIXEL).reshape(bscan.shape))
         return pixels
 
-    return [Series((count, rows, columns), load, (path,), geometry, windows_date(time))]
+    def load_fundus() -> Fundus:
+        size = (header.fundus_rows, header.fundus_columns)
+        check_size((1, *size))
+        with path.open("rb") as file:
+            content = read_bytes(file, HEADER_BYTES, size[0] * size[1])
+        lines_px = lines_mm[placed.order] / ([header.fundus_x_mm, header.fundus_y_mm] * 2)
+        return Fundus(
+            np.frombuffer(content, np.uint8).reshape(size),
+            fundus_paths(lines_px, geometry.pattern == "circle"),
+            Spacing.from_header([None, None, UM_PER_MM * header.fundus_x_mm]).ascan,
+        )
+
+    return [
+        Series(
+            shape,
+            load,
+            (path,),
+            geometry,
+            windows_date(header.time),
+            placed.warnings + warnings,
+            load_fundus=load_fundus if header.fundus_rows and header.fundus_columns else None,
+        )
+    ]
+
+
+def _find_bscans(file: BinaryIO, header: Header) -> tuple[list[int], np.ndarray]:
+    """Where each B-scan's pixels start, and its line on the fundus picture in mm."""
+    at = HEADER_BYTES + header.fundus_columns * header.fundus_rows
+    pixel_bytes = header.rows * header.columns * PIXEL.itemsize
+    offsets, lines_mm = [], []
+    for _ in range(header.bscans):
+        header_bytes, *line = read_struct(file, at, BSCAN_HEADER)
+        if header_bytes < MIN_BSCAN_HEADER_BYTES:
+            raise UnreadableError("a B-scan's header is damaged")
+        offsets.append(at + header_bytes)
+        lines_mm.append(line)
+        at += header_bytes + pixel_bytes
+        require_bytes(at, file.seek(0, 2))
+    return offsets, np.array(lines_mm)

@@ -4,12 +4,14 @@ import csv
 import io
 import re
 import unicodedata
+from collections import Counter
 from dataclasses import dataclass
+from datetime import datetime, time
 from pathlib import Path
 
 from octfluid.core.errors import OctfluidError, UnreadableError
-from octfluid.core.geometry import Spacing, parse_eye
-from octfluid.formats.table import guarded
+from octfluid.core.geometry import Spacing, parse_bscan_order, parse_eye
+from octfluid.formats.guard import guarded, reading
 from octfluid.study.user_input import (
     UNIT,
     day_first_in,
@@ -20,7 +22,10 @@ from octfluid.study.user_input import (
 
 MAX_BYTES = 20_000_000
 MAX_ROWS = 200_000
-TITLE_ROWS = 30
+TITLE_ROWS = 30  # that may lie above the headings
+DELIMITERS = "\t;,|"
+INVISIBLE = re.compile("[\u200b\ufeff\x1a]")  # zero-width spaces, and the end mark of DOS
+SAVE_AS_UTF8 = 'it is not UTF-8 text: in Excel, save it as "CSV UTF-8" or as .xlsx'
 AXIS_COLUMNS = ("bscan", "depth", "ascan")
 # Headings, with all but their letters removed. An earlier heading wins over a later one.
 HEADINGS = {
@@ -29,6 +34,7 @@ HEADINGS = {
     "eye": ("eye", "laterality", "side", "studyeye"),
     "date": ("date", "scandate", "examdate", "visitdate", "studydate"),
     "spacing": ("spacing", "spacingbda", "voxelsize"),
+    "bscan_order": ("bscanorder", "bscandirection"),
     **{axis: (f"spacing{axis}", f"{axis}spacing", f"spacing{axis[0]}") for axis in AXIS_COLUMNS},
 }
 NOTHING = {"", "-", "–", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "?"}
@@ -36,16 +42,51 @@ NOTHING = {"", "-", "–", "na", "n/a", "#n/a", "nan", "null", "none", "unknown"
 
 @dataclass(frozen=True)
 class Row:
+    """One line of the list. What it leaves empty is None.
+
+    Parameters
+    ----------
+    number : int
+        As a spreadsheet counts its rows.
+    path : Path
+    patient, eye, date : str, optional
+        The eye as "OD" or "OS", and the date as YYYY-MM-DD.
+    spacing : tuple, optional
+        (B-scan, depth, A-scan) in µm, any of which may be None.
+    bscan_order : str, optional
+        Such as "superior-to-inferior".
+    others : tuple of (str, str)
+        The heading and the cell of every other column, in the list's order.
+    """
+
     number: int
     path: Path
     patient: str | None
     eye: str | None
     date: str | None
     spacing: tuple[float | None, ...] | None
+    bscan_order: str | None = None
+    others: tuple[tuple[str, str], ...] = ()
 
 
 def read_sheet(path: Path) -> list[Row]:
-    """Paths in the sheet are relative to the sheet's own folder."""
+    """Read a list of scans.
+
+    Parameters
+    ----------
+    path : Path
+        An .xlsx workbook, or UTF-8 text with commas, semicolons or tabs. The paths in it are
+        relative to its own folder.
+
+    Returns
+    -------
+    list of Row
+
+    Raises
+    ------
+    OctfluidError
+        For anything ambiguous, with its row and how to write it.
+    """
     try:
         return _rows(path, _cells(path))
     except OctfluidError as error:
@@ -53,7 +94,7 @@ def read_sheet(path: Path) -> list[Row]:
 
 
 def _cells(path: Path) -> list[list[str]]:
-    with guarded("CSV or .xlsx"):
+    with reading():
         if path.stat().st_size > MAX_BYTES:
             raise UnreadableError(f"it is over the limit of {MAX_BYTES:,} bytes")
         if path.suffix.lower() in (".xls", ".ods", ".numbers"):
@@ -61,17 +102,18 @@ def _cells(path: Path) -> list[list[str]]:
         rows = _workbook(path) if path.suffix.lower() in (".xlsx", ".xlsm") else _delimited(path)
     if len(rows) > MAX_ROWS:
         raise UnreadableError(f"it is over the limit of {MAX_ROWS:,} rows")
-    return [[re.sub("[\u200b\ufeff\x1a]", "", cell).strip() for cell in row] for row in rows]
+    return [[INVISIBLE.sub("", cell).strip() for cell in row] for row in rows]
 
 
 def _workbook(path: Path) -> list[list[str]]:
+    """The first sheet that has a column of paths."""
     import openpyxl
 
-    with path.open("rb") as file:
+    with guarded(".xlsx"), path.open("rb") as file:
         for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
             sheet.reset_dimensions()
             values = sheet.iter_rows(max_row=MAX_ROWS + 1, values_only=True)
-            rows = [["" if cell is None else str(cell) for cell in row] for row in values]
+            rows = [list(map(_as_text, row)) for row in values]
             while rows and not any(rows[-1]):
                 rows.pop()
             if _heading_row(rows) is not None:
@@ -79,23 +121,32 @@ def _workbook(path: Path) -> list[list[str]]:
     return []
 
 
-def _delimited(path: Path) -> list[list[str]]:
-    import charset_normalizer
+def _as_text(cell: object) -> str:
+    """Excel holds a date as its midnight."""
+    if isinstance(cell, datetime) and cell.time() == time():
+        return cell.date().isoformat()
+    return "" if cell is None else str(cell)
 
-    content = path.read_bytes()
-    text = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if text is None:
-        raise UnreadableError("it is not text: save it as CSV UTF-8")
+
+def _delimited(path: Path) -> list[list[str]]:
+    """Split by the delimiter that gives the most headings."""
+    try:
+        text = path.read_bytes().decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise UnreadableError(SAVE_AS_UTF8) from None
+    if "\0" in text:
+        raise UnreadableError(SAVE_AS_UTF8)
 
     def split(delimiter: str) -> list[list[str]]:
-        stream = io.StringIO(str(text), newline="")
-        return list(csv.reader(stream, delimiter=delimiter, skipinitialspace=True))
+        stream = io.StringIO(text, newline="")
+        with guarded("CSV"):
+            return list(csv.reader(stream, delimiter=delimiter, skipinitialspace=True))
 
     def width(rows: list[list[str]]) -> int:
         at = _heading_row(rows)
         return 0 if at is None else len(rows[at])
 
-    return max(map(split, "\t;,|"), key=width)
+    return max(map(split, DELIMITERS), key=width)
 
 
 def _letters(heading: str) -> str:
@@ -103,6 +154,7 @@ def _letters(heading: str) -> str:
 
 
 def _columns(row: list[str]) -> dict[str, int]:
+    """The column of each field of `HEADINGS` that a row names."""
     found, headings = {}, [_letters(cell) for cell in row]
     for field, names in HEADINGS.items():
         if name := next((name for name in names if name in headings), None):
@@ -122,15 +174,8 @@ def _rows(path: Path, cells: list[list[str]]) -> list[Row]:
     if at is None:
         raise OctfluidError("no column is headed `path`")
     headings, columns = cells[at], _columns(cells[at])
-    for field, column in columns.items():
-        if [_letters(cell) for cell in headings].count(_letters(headings[column])) > 1:
-            raise OctfluidError(f"two columns are headed `{field}`")
-    for column, heading in enumerate(headings):
-        if "spacing" in _letters(heading) and column not in columns.values():
-            raise OctfluidError(
-                f"the column {heading!r} is not understood: head it spacing, spacing_bscan, "
-                "spacing_depth or spacing_ascan"
-            )
+    _check_headings(headings, columns)
+    others = _other_columns(headings, columns)
     in_mm = {field: "mm" in headings[column].lower() for field, column in columns.items()}
 
     def cell(row: list[str], field: str) -> str:
@@ -147,7 +192,8 @@ def _rows(path: Path, cells: list[list[str]]) -> list[Row]:
             if any(row[len(headings) :]):
                 raise OctfluidError("it has more cells than headings; put a spacing in quotes")
             fields = {field: cell(row, field) for field in HEADINGS}
-            rows.append(_row(number, path.parent, fields, in_mm, day_first))
+            kept = tuple((name, row[i] if i < len(row) else "") for i, name in others.items())
+            rows.append(_row(number, path.parent, fields, in_mm, day_first, kept))
         except OctfluidError as error:
             raise OctfluidError(f"row {number}: {error}") from None
     if not rows:
@@ -155,8 +201,35 @@ def _rows(path: Path, cells: list[list[str]]) -> list[Row]:
     return rows
 
 
+def _check_headings(headings: list[str], columns: dict[str, int]) -> None:
+    for field, column in columns.items():
+        if [_letters(cell) for cell in headings].count(_letters(headings[column])) > 1:
+            raise OctfluidError(f"two columns are headed `{field}`")
+    for column, heading in enumerate(headings):
+        if "spacing" in _letters(heading) and column not in columns.values():
+            raise OctfluidError(
+                f"the column {heading!r} is not understood: head it spacing, spacing_bscan, "
+                "spacing_depth or spacing_ascan"
+            )
+
+
+def _other_columns(headings: list[str], columns: dict[str, int]) -> dict[int, str]:
+    """The headed columns that are none of ours. A heading that recurs is numbered."""
+    others, seen = {}, Counter[str]()
+    for column, heading in enumerate(headings):
+        if heading and column not in columns.values():
+            seen[heading] += 1
+            others[column] = heading if seen[heading] == 1 else f"{heading} ({seen[heading]})"
+    return others
+
+
 def _row(
-    number: int, base: Path, fields: dict[str, str], in_mm: dict[str, bool], day_first: bool | None
+    number: int,
+    base: Path,
+    fields: dict[str, str],
+    in_mm: dict[str, bool],
+    day_first: bool | None,
+    others: tuple[tuple[str, str], ...],
 ) -> Row:
     if not fields["path"]:
         raise OctfluidError("it has no path")
@@ -171,6 +244,8 @@ def _row(
         parse_eye(fields["eye"]) if fields["eye"] else None,
         parse_date(fields["date"], day_first) if fields["date"] else None,
         spacing,
+        parse_bscan_order(fields["bscan_order"]) if fields["bscan_order"] else None,
+        others,
     )
 
 

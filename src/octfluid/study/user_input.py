@@ -5,7 +5,8 @@ from contextlib import suppress
 from datetime import date, datetime
 
 from octfluid.core.errors import OctfluidError
-from octfluid.core.geometry import Spacing
+from octfluid.core.geometry import UM_PER_MM, Spacing
+from octfluid.formats.series import EXAMINATION_YEARS
 
 UNIT = re.compile(r"(?<![a-wyz])([µμu]m|microns?|mm)\b", re.IGNORECASE)
 SLASHED = re.compile(r"(\d{1,2})[/-](\d{1,2})[/-](\d{4})")
@@ -13,19 +14,58 @@ UNAMBIGUOUS_DATES = (
     *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d. %m. %Y"),
     *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y"),
 )
+MONTHS = 12
+COMPACT_DATE, COMPACT_LENGTH = "%Y%m%d", 8  # strptime would also take fewer digits
 
 
 def parse_length_um(text: str, in_mm: bool = False) -> float:
+    """Read one length, with a decimal point or comma.
+
+    Parameters
+    ----------
+    text : str
+    in_mm : bool
+        The unit of a number that names none: mm if true, else µm.
+
+    Returns
+    -------
+    float
+        In µm.
+
+    Examples
+    --------
+    >>> parse_length_um("0,122 mm")
+    122.0
+    """
     units = UNIT.findall(text)
     try:
         value = float(UNIT.sub("", text).replace(",", "."))
     except ValueError:
         raise OctfluidError(f"{text!r} is not a length in µm") from None
-    return round(value * 1000, 9) if (units[0].lower() == "mm" if units else in_mm) else value
+    is_mm = units[0].lower() == "mm" if units else in_mm
+    return round(value * UM_PER_MM, 9) if is_mm else value  # 0.0113 mm is 11.3 µm, not 11.299…
 
 
 def parse_spacing(text: str, in_mm: bool = False) -> tuple[float | None, ...]:
-    """`122,3.87,11.3`, or with decimal commas `122; 3,87; 11,3` or `122 x 3,87 x 11,3`."""
+    """Read a spacing of three lengths, or of two for single B-scans.
+
+    Parameters
+    ----------
+    text : str
+        `122,3.87,11.3`, or with decimal commas `122; 3,87; 11,3` or `122 x 3,87 x 11,3`.
+    in_mm : bool
+        As for `parse_length_um`.
+
+    Returns
+    -------
+    tuple
+        (B-scan, depth, A-scan) in µm.
+
+    Examples
+    --------
+    >>> parse_spacing("3,87 x 11,3")
+    (None, 3.87, 11.3)
+    """
     units = {unit.lower() == "mm" for unit in UNIT.findall(text)}
     bare = UNIT.sub("", text).strip(" ()[]")
     parts = [part for part in re.split(r"\s*[;x×X*/|]\s*|,?\s+", bare) if part]
@@ -45,25 +85,43 @@ def parse_spacing(text: str, in_mm: bool = False) -> tuple[float | None, ...]:
 def day_first_in(column: list[str]) -> bool | None:
     """Whether a column's slashed dates put the day first, if they all point one way."""
     matches = [match for text in column if (match := SLASHED.match(text))]
-    votes = {int(m[1]) > 12 for m in matches if max(int(m[1]), int(m[2])) > 12}
+    votes = {int(m[1]) > MONTHS for m in matches if max(int(m[1]), int(m[2])) > MONTHS}
     if len(votes) > 1:
         raise OctfluidError("some dates put the day first and some the month: write YYYY-MM-DD")
     return votes.pop() if votes else None
 
 
 def parse_date(text: str, day_first: bool | None = None) -> str:
+    """Read a date, and drop any time of day.
+
+    Parameters
+    ----------
+    text : str
+    day_first : bool, optional
+        How to read 01/02/2024, from `day_first_in`. If None, such a date is an error.
+
+    Returns
+    -------
+    str
+        YYYY-MM-DD.
+
+    Examples
+    --------
+    >>> parse_date("25 Mar 2024"), parse_date("01/02/2024", day_first=True)
+    ('2024-03-25', '2024-02-01')
+    """
     day = re.sub(r"[T ]\d{1,2}:\d\d.*", "", text)
-    forms = (*UNAMBIGUOUS_DATES, "%Y%m%d") if len(day) == 8 else UNAMBIGUOUS_DATES
+    forms = (*UNAMBIGUOUS_DATES, COMPACT_DATE) if len(day) == COMPACT_LENGTH else UNAMBIGUOUS_DATES
     for form in forms:
         with suppress(ValueError):
-            if (found := datetime.strptime(day, form)).year > 1980:
+            if (found := datetime.strptime(day, form)).year in EXAMINATION_YEARS:
                 return found.date().isoformat()
     if slashed := SLASHED.fullmatch(day):
         first, second, year = map(int, slashed.groups())
-        if day_first is None and first != second and max(first, second) <= 12:
+        if day_first is None and first != second and max(first, second) <= MONTHS:
             raise OctfluidError(f"the date {text!r} is ambiguous: write it as YYYY-MM-DD")
         with suppress(ValueError):
-            month_first = first <= 12 and not day_first
+            month_first = first <= MONTHS and not day_first
             return (
                 date(year, first, second) if month_first else date(year, second, first)
             ).isoformat()

@@ -1,0 +1,104 @@
+"""One scan on disk."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from octfluid.core.errors import UnreadableError
+from octfluid.core.scan import Scan
+from octfluid.formats import table
+from octfluid.formats.guard import reading
+from octfluid.formats.series import Series
+from octfluid.formats.table import Format
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a scan is, and how to read it. It is small, so it can be sent to a worker.
+
+    Parameters
+    ----------
+    name : str
+        From its path under the folder that was searched.
+    path : Path
+        The file, or the folder of a series of files.
+    format : Format
+    files : tuple of Path
+    series : int, optional
+        From 1, in a file that holds several.
+    eye : str, optional
+        Of that series, so that a file with both eyes can be chosen from before it is read.
+    fault : str, optional
+        Why it cannot be read, where the search has already found that out.
+    """
+
+    name: str
+    path: Path
+    format: Format
+    files: tuple[Path, ...]
+    series: int | None = None
+    eye: str | None = None
+    fault: str | None = None
+
+    @classmethod
+    def failing(cls, path: Path, cause: str) -> "Source":
+        """A source that stands for an input without a scan, and fails with `cause`."""
+        return cls(path.name, path, table.UNKNOWN, (), fault=cause)
+
+    @property
+    def key(self) -> str:
+        """Tells apart the sources of one search. Across runs, `content_id` does."""
+        return self.key_of(str(self.path), self.format.name, self.series)
+
+    @staticmethod
+    def key_of(path: str, format_name: str, series: int | None) -> str:
+        """The `key` of the source with these fields."""
+        return f"{path}|{format_name}|{series or 1}"
+
+    def describe(self) -> Series:
+        """Read the header, or raise UnreadableError."""
+        if self.fault:
+            raise UnreadableError(self.fault)
+        found = self.format.describe(self.files)
+        if len(found) < (self.series or 1):
+            raise UnreadableError("the file has changed: this series is no longer in it")
+        series = found[(self.series or 1) - 1]
+        if isinstance(series, UnreadableError):
+            raise series
+        return series
+
+    def read(self, series: Series | None = None) -> Scan:
+        """Read the pixels. `series` is what `describe` gave, if it has been called."""
+        with reading():
+            return (series or self.describe()).scan()
+
+    def content_id(self, series: Series) -> str:
+        """A hash that stays the same when the files are moved or renamed."""
+        digests = _digests(series)
+        if series.numbers:  # the order of a stack lies in its files' names alone
+            digests += [str(number - series.numbers[0]) for number in series.numbers]
+        else:
+            digests.sort()
+        return hashlib.sha256("|".join([*digests, str(self.series or 1)]).encode()).hexdigest()
+
+    def sha256(self, series: Series) -> str:
+        """Of the one file, or of the several files' own hashes in order."""
+        digests = _digests(series)
+        if len(digests) == 1:
+            return digests[0]
+        return hashlib.sha256("".join(digests).encode()).hexdigest()
+
+    def without_names(self, message: str) -> str:
+        """A warning or an error with this scan's file names taken out. Only a stack's have any."""
+        for name in sorted((file.name for file in self.files), key=len, reverse=True):
+            message = message.replace(name, "a file") if self.format == table.STACK else message
+        return message
+
+
+def _digests(series: Series) -> list[str]:
+    digests = []
+    with reading():
+        for path in series.files:
+            with path.open("rb") as file:
+                digests.append(hashlib.file_digest(file, "sha256").hexdigest())
+    return digests
