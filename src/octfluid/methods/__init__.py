@@ -5,6 +5,7 @@ from pathlib import Path
 from octfluid.core.errors import OctfluidError
 from octfluid.core.scan import Scan
 from octfluid.core.segmentation import Segmentation
+from octfluid.retina.spacing_check import check_spacing
 
 METHODS = ("net", "ncm", "paper")
 
@@ -19,7 +20,12 @@ def check_method(method: str, model: Path | str | None) -> None:
 def segment_scan(
     scan: Scan, method: str = "net", model: Path | str | None = None, threads: int | None = None
 ) -> Segmentation:
+    """Run a method, and then check the scan's spacing against the retina that it found."""
     check_method(method, model)
+    return check_spacing(_run(scan, method, model, threads))
+
+
+def _run(scan: Scan, method: str, model: Path | str | None, threads: int | None) -> Segmentation:
     # Each method imports only its own runtime, so that the command starts quickly.
     if method == "net":
         from octfluid.methods.net import segment_net
