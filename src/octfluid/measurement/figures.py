@@ -16,6 +16,7 @@ from octfluid.core.lesions import UNTYPED_FLUID
 from octfluid.core.segmentation import read_only
 
 TOTAL = UNTYPED_FLUID.key  # the key of all fluid together, whatever its type
+CentredOn = Literal["fovea", "user", "scan centre"]
 
 
 class _Frozen:
@@ -76,12 +77,12 @@ class Grid(_Frozen):
     circles : mapping of str to Zone
         The central "1mm", "3mm" and "6mm".
     fovea_confidence : float or None
-        From 0 to 1, as `retina.fovea.Fovea` has it. None if the user placed the grid, and in
-        records of version 1.
+        From 0 to 1, as `retina.fovea.Fovea` has it, and 0 if no fovea was found. None if the user
+        placed the grid, and in records of version 1.
     """
 
     centre: tuple[float, float]
-    centred_on: Literal["fovea", "user", "scan centre"]
+    centred_on: CentredOn
     zones: Mapping[str, Zone]
     circles: Mapping[str, Zone]
     fovea_confidence: float | None = None

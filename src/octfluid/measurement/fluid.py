@@ -13,6 +13,7 @@ from octfluid.measurement.figures import (
     TOTAL,
     Amount,
     BscanFigures,
+    CentredOn,
     Grid,
     Maps,
     Measurements,
@@ -140,12 +141,15 @@ def _grid(
     fovea: Sequence[float] | None,
 ) -> Grid:
     count, _, columns = result.scan.shape
-    found = find_fovea(result) if fovea is None else (float(fovea[0]), float(fovea[1]))
-    centre = found or ((count - 1) / 2, (columns - 1) / 2)
-    zones, circles = measure_zones(heights, maps, result.scan.geometry, slabs, centre)
+    centred_on: CentredOn
     if fovea is not None:
-        return Grid(centre, "user", zones, circles)
-    return Grid(centre, "fovea" if found else "scan centre", zones, circles)
+        centre, centred_on, confidence = (float(fovea[0]), float(fovea[1])), "user", None
+    elif found := find_fovea(result):
+        centre, centred_on, confidence = found.centre, "fovea", found.confidence
+    else:
+        centre, centred_on, confidence = ((count - 1) / 2, (columns - 1) / 2), "scan centre", 0.0
+    zones, circles = measure_zones(heights, maps, result.scan.geometry, slabs, centre)
+    return Grid(centre, centred_on, zones, circles, confidence)
 
 
 def _warnings(

@@ -1,82 +1,191 @@
 """Find the fovea of a volume, swollen or not.
 
-Swelling can turn the pit into a dome, but the bright inner layers still thin out there. So the
-cues are a pit, and a dark spot in the tissue just under the ILM.
+Swelling and traction can turn the pit into a dome, but the bright inner layers still thin out
+there. So the main sign is a spot under the ILM that is darker than the ring round it. A fold of
+the retina, a dim B-scan or the edge of a membrane is darker than its neighbours on some sides
+only. Each sign gives log-odds for each cell of the fundus, and their sum gives a probability.
+
+The weights are rounded from a logistic fit on five Spectralis volumes, on B-scans of eyes with DME
+and CNV, and on phantoms. docs/method.md has the figures.
 """
 
+from typing import NamedTuple
+
 import numpy as np
+from scipy import ndimage, special
 
 from octfluid.core.segmentation import Segmentation
+from octfluid.retina.disc import RPE_UM, find_disc, lacks_rpe
+from octfluid.retina.fundus import CELL_UM, Fundus, blur, in_units_of
 
-CELL_UM = 50.0
-INNER_DEPTHS_UM = np.arange(12, 100, 8)
-MIN_SCORE = 0.9
+# Bands of depth under the ILM, in µm. They are named for what lies there beside the fovea.
+INNER_LAYERS_UM = (12, 100)
+GANGLION_UM, PLEXIFORM_UM, NUCLEAR_UM = (8, 48), (56, 100), (100, 150)
+MAX_BRIGHTNESS = 1.6  # of the inner layers' usual brightness, so that exudates count for little
+
+SPOT_UM = 120  # standard deviation of the Gaussian over which a spot is averaged
+SWELLING_UM = 700  # the same, for the thickness of the retina round a spot
+PIT_RING_UM, DARK_RING_UM, DOME_RING_UM = 500, 800, 1000  # radii
+RING_POINTS = 8
+RING_POINTS_TO_SPARE_ONE = 5  # more than a half circle
+EDGE_UM = 500  # the ends of a B-scan fade, so retina must be seen this far to both sides of a fovea
 
 
-def find_fovea(result: Segmentation) -> tuple[float, float] | None:
-    """(B-scan, A-scan) from 0, or None if nothing looks like one. Needs the spacing."""
-    geometry, (count, _, columns) = result.scan.geometry, result.scan.shape
-    _, depth, lateral = geometry.spacing.steps
-    assert depth and lateral
-    positions = geometry.bscan_positions(count)
-    y, x = np.arange(0, positions[-1] + 1, CELL_UM), np.arange(0, columns * lateral, CELL_UM)
-    brightness = _inner_brightness(result, depth)
-    seen = np.isfinite(brightness)
+class Sign(NamedTuple):
+    """How much a sign of the fovea counts."""
 
-    def blur(values: np.ndarray, width_um: float) -> np.ndarray:
-        across, along = (
-            _bell(y, positions, width_um),
-            _bell(x, np.arange(columns) * lateral, width_um),
-        )
-        return across @ np.where(seen, values, 0.0) @ along.T
+    weight: float  # log-odds for each unit
+    limit: float  # in those units, beyond which it says no more
 
-    def dip(values: np.ndarray, *widths_um: float) -> np.ndarray:
-        centre, surround = (blur(values, w) / blur(seen, w).clip(1e-6) for w in widths_um)
-        return surround - centre
 
-    pit = dip((result.rpe - result.ilm) * depth, 110, 350) / 25
-    score = dip(brightness, 200, 700) / 0.08 + pit.clip(0, 2)
-    # The optic disc has a pit too, but there the RPE ends and the scan's edge is near.
-    score *= blur(seen, 250) ** 4
-    score *= np.exp(-(np.hypot(y[:, None] - y.mean(), x - x.mean()) ** 2) / (2 * 2200**2))
-    row, column = np.unravel_index(score.argmax(), score.shape)
-    on_edge = row in (0, len(y) - 1) or column in (0, len(x) - 1)
-    if score[row, column] < MIN_SCORE or on_edge:
+DARK_GANGLION = Sign(weight=8, limit=0.45)  # in the inner layers' usual brightness
+DARK_PLEXIFORM = Sign(weight=17, limit=0.45)
+DARK_NUCLEAR = Sign(weight=8, limit=0.3)  # what is left when traction has filled the pit
+SHADOW = Sign(weight=-11, limit=1)  # in the RPE's usual brightness, which a floater dims too
+PIT = Sign(weight=0.17, limit=60)  # µm of depth
+SWELLING = Sign(weight=7, limit=0.4)  # share by which the retina is thicker than its median
+DOME = Sign(weight=0.05, limit=150)  # µm of height
+# Focal oedema and traction raise domes anywhere, so a dome counts fully only if it is this dark.
+DARKNESS_FOR_DOME = 0.3
+# A cup is a dark pit too. This holds even where `find_disc` is not sure that it is one.
+NO_RPE_LOG_ODDS, NO_RPE_UM = -14.0, 400  # for no RPE at all within a Gaussian of this deviation
+NO_FOVEA_LOG_ODDS = 2.5  # the sum that the signs must pass to speak for a fovea at all
+
+# Most eyes fixate near the scan's centre, and some far from it: (share of eyes, deviation in µm).
+FIXATION = ((0.8, 500), (0.2, 2000))
+FIXATION_REACH_UM = 8000  # beyond which the chance is nil
+# The fovea lies about 4.5 mm from the disc's centre, and so a little less from the middle of a disc
+# that the scan's edge cuts: 4.0 to 4.2 mm in five Spectralis volumes.
+DISC_DISTANCE_UM, DISC_DISTANCE_DEVIATION_UM = 4300, 450
+FALSE_DISC = 0.05  # the weight left to other distances, in case the disc or the spacing is wrong
+MIN_DISC_DISTANCE_UM = 2000  # from its edge
+TOLERANCE_UM = 500  # the radius of the central subfield
+MIN_CONFIDENCE = 0.6
+
+
+class Fovea(NamedTuple):
+    """Where the fovea lies.
+
+    Attributes
+    ----------
+    centre : (float, float)
+        As (B-scan, A-scan), from 0.
+    confidence : float
+        From 0 to 1: the share of the probability that lies within 0.5 mm of `centre`. It falls
+        when the signs are weak, when another place shows them too, and when the B-scans round
+        the centre are missing. It is not calibrated on graded volumes.
+    """
+
+    centre: tuple[float, float]
+    confidence: float
+
+
+def find_fovea(result: Segmentation) -> Fovea | None:
+    """Find the likeliest place of the fovea.
+
+    Parameters
+    ----------
+    result : Segmentation
+        Of a volume with a spacing.
+
+    Returns
+    -------
+    Fovea or None
+        None if no place has a confidence of `MIN_CONFIDENCE`.
+
+    Examples
+    --------
+    >>> from octfluid.phantom import make_phantom
+    >>> phantom = make_phantom((25, 240, 256), fovea_offset_um=(-732, 0))
+    >>> fovea = find_fovea(phantom.as_segmentation())
+    >>> phantom.fovea[0], round(fovea.centre[0]), fovea.confidence > 0.9
+    (9.0, 9, True)
+    """
+    fundus = Fundus.of(result)
+    without_rpe = lacks_rpe(fundus)
+    disc = find_disc(fundus, without_rpe)
+    log_odds = _log_odds(fundus) + _log_prior(fundus, disc)
+    log_odds += NO_RPE_LOG_ODDS * blur(without_rpe, NO_RPE_UM)
+    log_odds[np.isnan(log_odds)] = -np.inf
+    probability = np.exp(log_odds - np.logaddexp(special.logsumexp(log_odds), NO_FOVEA_LOG_ODDS))
+
+    row, column = np.unravel_index(blur(probability, SPOT_UM).argmax(), probability.shape)
+    near = fundus.distance_from(fundus.across_um[row], fundus.along_um[column]) <= TOLERANCE_UM
+    confidence = float(probability[near].sum())
+    beyond_the_scan = row in (0, len(probability) - 1)  # the signs still rise at its edge
+    if confidence < MIN_CONFIDENCE or beyond_the_scan:
         return None
-    near = np.hypot(y[:, None] - y[row], x - x[column]) < 500
-    mass = (score - 0.7 * score[row, column]).clip(0) * near
-    bscan = np.interp(np.average(y, weights=mass.sum(1)), positions, np.arange(count))
-    return round(float(bscan), 1), round(float(np.average(x, weights=mass.sum(0)) / lateral), 1)
+    across_um, along_um = CELL_UM * np.array(ndimage.center_of_mass(probability * near))
+    bscan, ascan = fundus.to_scan(across_um, along_um)
+    return Fovea((round(bscan, 1), round(ascan, 1)), round(confidence, 2))
 
 
-def _bell(grid: np.ndarray, samples: np.ndarray, width: float) -> np.ndarray:
-    """Gaussian weights of the samples for each grid point, wide enough to bridge their step."""
-    width = max(width, float(np.median(np.diff(samples))) / 2)
-    weights = np.exp(-0.5 * ((grid[:, None] - samples) / width) ** 2) + 1e-30
-    return weights / weights.sum(1, keepdims=True)
+def _log_odds(fundus: Fundus) -> np.ndarray:
+    """What the signs say of each cell. NaN where a fovea could not be seen."""
+    result = fundus.result
+    inner = fundus.brightness(result.ilm, INNER_LAYERS_UM)
+    rpe = fundus.brightness(result.rpe, RPE_UM)
 
+    def darkness(band: np.ndarray, reference: np.ndarray) -> np.ndarray:
+        relative = in_units_of(band, reference).clip(0, MAX_BRIGHTNESS)
+        return _dip(fundus.to_map(relative), DARK_RING_UM)
 
-def _inner_brightness(result: Segmentation, depth_um: float) -> np.ndarray:
-    """Grey of the inner retina, from the vitreous (0) to each B-scan's RPE (1)."""
-    pixels = result.scan.pixels
-    seen = np.isfinite(result.ilm + result.rpe)
-
-    def grey(surface: np.ndarray, offsets_um: np.ndarray) -> np.ndarray:
-        rows = np.nan_to_num(surface)[:, None] + offsets_um[:, None] / depth_um
-        samples = np.take_along_axis(pixels, rows.astype(int).clip(0, pixels.shape[1] - 1), 1)
-        return samples.mean(1, dtype=np.float64)
-
-    def typical(values: np.ndarray) -> np.ndarray:
-        usable = seen & np.isfinite(values)
-        medians = [
-            np.median(v[use]) if use.any() else np.nan
-            for v, use in zip(values, usable, strict=True)
-        ]
-        return np.array(medians)[:, None]
-
-    vitreous = typical(grey(result.ilm, np.array([-60, -40, -25])))
-    band = typical(grey(result.rpe, np.array([-24, -16, -8])))
-    span = np.where(band == vitreous, np.nan, band - vitreous)
-    return np.where(seen, (grey(result.ilm, INNER_DEPTHS_UM) - vitreous) / span, np.nan).clip(
-        0, 1.2
+    thickness_um = fundus.to_map((result.rpe - result.ilm) * fundus.depth_um)
+    swelling = in_units_of(blur(thickness_um, SWELLING_UM), thickness_um.reshape(1, -1)) - 1
+    dark_plexiform = darkness(fundus.brightness(result.ilm, PLEXIFORM_UM), inner)
+    dome_um = _dip(-thickness_um, DOME_RING_UM).clip(0, DOME.limit)
+    signs = (
+        (DARK_GANGLION, darkness(fundus.brightness(result.ilm, GANGLION_UM), inner)),
+        (DARK_PLEXIFORM, dark_plexiform),
+        (DARK_NUCLEAR, darkness(fundus.brightness(result.ilm, NUCLEAR_UM), inner).clip(0)),
+        (SHADOW, darkness(rpe, rpe).clip(0)),
+        (PIT, _dip(thickness_um, PIT_RING_UM).clip(0)),
+        (SWELLING, swelling),
+        (DOME, np.nan_to_num(dome_um) * (dark_plexiform / DARKNESS_FOR_DOME).clip(0, 1)),
     )
+    log_odds = np.sum([sign.weight * np.minimum(cells, sign.limit) for sign, cells in signs], 0)
+    to_both_sides = np.ones((1, 2 * round(EDGE_UM / CELL_UM) + 1), bool)
+    seen = np.isfinite(fundus.to_map(result.ilm))
+    return np.where(ndimage.binary_erosion(seen, to_both_sides), log_odds, np.nan)
+
+
+def _dip(cells: np.ndarray, radius_um: float) -> np.ndarray:
+    """How far each spot lies under the ring round it.
+
+    The ring counts by its lowest point, or by its second lowest if most of it was scanned, since
+    one point may fall on a cyst or a vessel.
+    """
+    smooth = blur(cells, SPOT_UM)
+    angles = np.linspace(0, 2 * np.pi, RING_POINTS, endpoint=False)
+    shifts = np.rint(radius_um / CELL_UM * np.column_stack([np.sin(angles), np.cos(angles)]))
+    ring = np.array([ndimage.shift(smooth, shift, order=0, cval=np.nan) for shift in shifts])
+    lowest, second_lowest = np.sort(ring, axis=0)[:2]
+    mostly_scanned = np.isfinite(ring).sum(0) >= RING_POINTS_TO_SPARE_ONE
+    return np.where(mostly_scanned, second_lowest, lowest) - smooth
+
+
+def _log_prior(fundus: Fundus, disc: np.ndarray) -> np.ndarray:
+    """The log of the chance that the fovea lies in each cell, before its signs are looked at."""
+    scan_centre = np.array([fundus.bscans_um[-1], fundus.ascans_um[-1]]) / 2
+    disc_centre = CELL_UM * np.array(ndimage.center_of_mass(disc)) if disc.any() else None
+
+    def density(across_um: np.ndarray, along_um: np.ndarray) -> np.ndarray:
+        distance = np.hypot(across_um[:, None] - scan_centre[0], along_um - scan_centre[1])
+        chance = sum(share * _gaussian(distance, sigma) / sigma**2 for share, sigma in FIXATION)
+        if disc_centre is not None:
+            distance = np.hypot(across_um[:, None] - disc_centre[0], along_um - disc_centre[1])
+            miss = distance - DISC_DISTANCE_UM
+            chance *= FALSE_DISC + _gaussian(miss, DISC_DISTANCE_DEVIATION_UM)
+        return np.asarray(chance)
+
+    # The fovea may lie outside the scan, so the chances add up to 1 over a wider area.
+    wider = np.arange(-FIXATION_REACH_UM, FIXATION_REACH_UM, CELL_UM)
+    total = density(scan_centre[0] + wider, scan_centre[1] + wider).sum()
+    log_prior = np.log(density(fundus.across_um, fundus.along_um) / total)
+    if disc.any():
+        log_prior[CELL_UM * ndimage.distance_transform_edt(~disc) < MIN_DISC_DISTANCE_UM] = -np.inf
+    return log_prior
+
+
+def _gaussian(distance: np.ndarray, sigma: float) -> np.ndarray:
+    return np.exp(-0.5 * (distance / sigma) ** 2)

@@ -1,0 +1,129 @@
+"""A volume seen from the front: maps of its layers' brightness, on an even grid of cells."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from octfluid.core.segmentation import Segmentation
+
+CELL_UM = 50.0
+SAMPLE_STEP_UM = 8  # in depth, two pixels of most devices
+VITREOUS_UM = (-64, -24)  # from the ILM; negative is over it
+# An A-scan speaks for the cells this near to it across the B-scans, or within a step if that is
+# more. Over a wider gap, a fovea or a disc could go unseen.
+REACH_UM = 320
+
+
+@dataclass(frozen=True, eq=False)
+class Fundus:
+    """Square cells of `CELL_UM` over a volume, however its B-scans are spaced.
+
+    A map has a value for each cell, as (across the B-scans, along them), and is NaN where nothing
+    was seen.
+
+    Attributes
+    ----------
+    result : Segmentation
+        Of a volume with a spacing.
+    bscans_um, ascans_um : ndarray
+        Where the B-scans and the A-scans lie.
+    across_um, along_um : ndarray
+        Where the rows and the columns of cells lie.
+
+    Examples
+    --------
+    >>> from octfluid.phantom import Disease, make_phantom
+    >>> result = make_phantom((25, 240, 256), Disease.none()).as_segmentation()
+    >>> Fundus.of(result).to_map(result.rpe - result.ilm).shape
+    (118, 116)
+    """
+
+    result: Segmentation
+    bscans_um: np.ndarray
+    ascans_um: np.ndarray
+    across_um: np.ndarray
+    along_um: np.ndarray
+
+    @classmethod
+    def of(cls, result: Segmentation) -> "Fundus":
+        """The cells over a volume that has a spacing."""
+        geometry, (count, _, columns) = result.scan.geometry, result.scan.shape
+        bscans = geometry.bscan_positions(count)
+        ascans = np.arange(columns) * float(geometry.spacing.ascan or 0)
+        across, along = (CELL_UM * np.arange(at[-1] // CELL_UM + 1) for at in (bscans, ascans))
+        return cls(result, bscans, ascans, across, along)
+
+    @property
+    def depth_um(self) -> float:
+        """The height of a pixel."""
+        return float(self.result.scan.spacing.depth or 0)
+
+    def brightness(self, surface: np.ndarray, band_um: tuple[float, float]) -> np.ndarray:
+        """For each A-scan, how much brighter than the vitreous a band under a surface is.
+
+        The unit is the scan's own grey, so it is negative in a scan that is black on white.
+        """
+        return self._grey(surface, band_um) - typical(self._grey(self.result.ilm, VITREOUS_UM))
+
+    def _grey(self, surface: np.ndarray, band_um: tuple[float, float]) -> np.ndarray:
+        pixels = self.result.scan.display
+        offsets = np.arange(*band_um, SAMPLE_STEP_UM)[:, None] / self.depth_um
+        rows = (np.nan_to_num(surface)[:, None] + offsets).astype(int).clip(0, pixels.shape[1] - 1)
+        grey = np.take_along_axis(pixels, rows, axis=1).mean(1)
+        return np.where(np.isfinite(surface) & self.result.readable[:, None], grey, np.nan)
+
+    def to_map(self, values: np.ndarray) -> np.ndarray:
+        """Resample a value for each A-scan to the cells, bridging small gaps between B-scans."""
+        values = np.where(self.result.readable[:, None], values, np.nan)
+        lateral_um = float(self.result.scan.spacing.ascan or 0)
+        nearest_ascans = np.rint(self.along_um / lateral_um).astype(int)
+        along = _blur(values, (0, CELL_UM / 2 / lateral_um))[:, nearest_ascans]
+        reach_um = max(REACH_UM, self.result.scan.spacing.bscan or 0)
+
+        cells = np.full((len(self.across_um), len(self.along_um)), np.nan)
+        for column, samples in enumerate(along.T):
+            known = np.isfinite(samples)
+            if known.any():
+                at = self.bscans_um[known]
+                near = np.abs(self.across_um[:, None] - at).min(1) <= reach_um
+                cells[near, column] = np.interp(self.across_um[near], at, samples[known])
+        return cells
+
+    def distance_from(self, across_um: float, along_um: float) -> np.ndarray:
+        """A map of each cell's distance from a point, in µm."""
+        return np.hypot(self.across_um[:, None] - across_um, self.along_um - along_um)
+
+    def to_scan(self, across_um: float, along_um: float) -> tuple[float, float]:
+        """A point as (B-scan, A-scan), from 0."""
+        bscan = np.interp(across_um, self.bscans_um, np.arange(len(self.bscans_um)))
+        ascan = np.interp(along_um, self.ascans_um, np.arange(len(self.ascans_um)))
+        return float(bscan), float(ascan)
+
+
+def typical(values: np.ndarray) -> np.ndarray:
+    """The median of each B-scan's known values, as a column. NaN if it has none."""
+    medians = np.full((len(values), 1), np.nan)
+    has_values = np.isfinite(values).any(1)
+    medians[has_values, 0] = np.nanmedian(values[has_values], axis=1)
+    return medians
+
+
+def in_units_of(values: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """Divide by each B-scan's typical `reference`, which takes out its signal and its polarity."""
+    unit = typical(reference)
+    return values / np.where(unit == 0, np.nan, unit)
+
+
+def blur(cells: np.ndarray, sigma_um: float) -> np.ndarray:
+    """Smooth a map with a Gaussian. Unknown cells stay unknown, and do not spread."""
+    return _blur(cells, (sigma_um / CELL_UM,) * 2)
+
+
+def _blur(values: np.ndarray, sigmas: tuple[float, ...]) -> np.ndarray:
+    known = np.isfinite(values)
+    sums, weights = (
+        ndimage.gaussian_filter(part, sigmas, mode="constant")
+        for part in (np.where(known, values, 0.0), known.astype(float))
+    )
+    return sums / np.where(known, weights, np.nan)
