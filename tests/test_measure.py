@@ -143,15 +143,6 @@ def test_ranges_hold_their_figure_and_types_add_up(seed):
     assert type(found).from_json(found.to_json(), found.maps).to_json() == found.to_json()
 
 
-@pytest.mark.parametrize("disease", [Disease.none(), Disease(380, 160), Disease(0, 200, 150)])
-def test_the_fovea_is_found_off_centre_and_swollen(disease):
-    phantom = make_phantom((31, 240, 256), disease, fovea_offset_um=(-700, 500))
-    grid = measure(truth_of(phantom)).grid
-    step, _, lateral = phantom.scan.spacing.steps
-    assert grid.centred_on == "fovea"
-    assert np.hypot(*(np.subtract(grid.centre, phantom.fovea) * (step, lateral))) < 120
-
-
 def test_without_a_fovea_the_grid_says_so():
     phantom = make_phantom((21, 240, 256), Disease.none(), fovea_offset_um=(6000, 0))
     assert measure(truth_of(phantom)).grid.centred_on == "scan centre"

@@ -2,6 +2,7 @@
 
 import numpy as np
 from numba import njit
+from scipy import ndimage
 
 MIN_AREA = 20
 MAX_LOSS = 2.5
@@ -30,7 +31,11 @@ def pixel_evidence(
     imaged = (columns > lit.min(initial=len(rpe))) & (columns < lit.max(initial=0))
     for level in range(levels.max(initial=-1) + 1):
         members = np.flatnonzero((levels <= level) & imaged)
-        pockets, table = _describe_pockets(grey, rows[members], columns[members], ilm, rpe, signal)
+        if not members.size:
+            continue
+        at = rows[members], columns[members]
+        pockets = _number_pockets(*at)
+        table = _describe_pockets(grey, *at, pockets, ilm, rpe, signal)
         scores = _weigh(table, usual)
         # A pocket that has far less evidence than its own darker core has leaked into tissue.
         core = np.full(len(scores), -np.inf)
@@ -89,12 +94,12 @@ def dark_pixels(
     return rows[:count], columns[:count]
 
 
-@njit(cache=True, nogil=True)
-def _root(parents: np.ndarray, node: int) -> int:
-    while parents[node] != node:
-        parents[node] = parents[parents[node]]
-        node = parents[node]
-    return node
+def _number_pockets(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """The connected pocket, from 0, of each of these pixels."""
+    in_box = rows - rows.min(), columns - columns.min()
+    mask = np.zeros([at.max() + 1 for at in in_box], bool)
+    mask[in_box] = True
+    return ndimage.label(mask)[0][in_box] - 1
 
 
 @njit(cache=True, nogil=True)
@@ -102,28 +107,18 @@ def _describe_pockets(
     grey: np.ndarray,
     rows: np.ndarray,
     columns: np.ndarray,
+    pockets: np.ndarray,
     ilm: np.ndarray,
     rpe: np.ndarray,
     signal: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The pocket of each of these pixels, and for each pocket the sums that its evidence needs."""
+) -> np.ndarray:
+    """For each pocket of these pixels, the sums that its evidence needs."""
     height, width = grey.shape
-    index = np.zeros((height + 2, width + 2), np.int32)
-    parents = np.arange(len(rows))
+    dark = np.zeros((height + 2, width + 2), np.bool_)  # with a border of one pixel
     for i in range(len(rows)):
-        y, x = rows[i] + 1, columns[i] + 1
-        index[y, x] = i + 1
-        for neighbour in (index[y, x - 1], index[y - 1, x]):
-            if neighbour:
-                first, second = _root(parents, neighbour - 1), _root(parents, i)
-                parents[max(first, second)] = min(first, second)
+        dark[rows[i] + 1, columns[i] + 1] = True
 
-    pockets, count = np.empty(len(rows), np.int64), 0
-    for i in range(len(rows)):
-        pockets[i] = count if parents[i] == i else pockets[parents[i]]
-        count += parents[i] == i
-
-    table = np.zeros((count, 10))
+    table = np.zeros((pockets.max() + 1, SIGNAL + 1))
     for i in range(len(rows)):
         y, x, sums = rows[i], columns[i], table[pockets[i]]
         sums[AREA] += 1
@@ -132,12 +127,12 @@ def _describe_pockets(
         sums[DEPTH] += rpe[x] - y
         sums[SIGNAL] += signal[x]
         for step in (-1, 1):
-            if not index[y + 1, x + 1 + step]:
+            if not dark[y + 1, x + 1 + step]:
                 sums[SIDES] += grey[y, min(max(x + step * (REACH - 1), 0), width - 1)]
                 sums[SIDE_COUNT] += 1
-        if not index[y, x + 1]:
+        if not dark[y, x + 1]:
             sums[ROOF] += grey[max(y - REACH, 0), x]
             sums[COLUMN_COUNT] += 1
-        if not index[y + 2, x + 1]:
+        if not dark[y + 2, x + 1]:
             sums[FLOOR] += grey[min(y + REACH, height - 1), x]
-    return pockets, table
+    return table

@@ -4,7 +4,7 @@ NCM clusters the neutrosophic truth inside the retina. A darkest cluster exists 
 pocket of the dark clusters is fluid only on evidence of its own.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,18 +12,20 @@ import numpy as np
 from octfluid.core.scan import Scan
 from octfluid.core.segmentation import DOUBT_STEPS, Algorithm, Segmentation
 from octfluid.methods import evidence
-from octfluid.methods.assemble import Findings, assemble
+from octfluid.methods.pipeline import Findings, Method, run_method
 from octfluid.neutrosophic import cmeans
 from octfluid.neutrosophic.transform import window_sum
 from octfluid.retina.field import find_field
-from octfluid.retina.grid import View
+from octfluid.retina.grid import View, Zoom
 from octfluid.retina.presence import require_layers, require_surfaces
+from octfluid.retina.scale import find_zoom, smooth_view
 from octfluid.retina.surfaces import find_surfaces
 
 CLUSTERS = 12
 WINDOW = 5
 MAX_ITER = 25
 UNDER_ILM, OVER_RPE = 5, 8  # pixels that the window would mix with the vitreous and the RPE
+BAND_MARGIN = 4  # pixels kept over and under the retina
 HEALTHY_THICKNESS, OUTER_RETINA = 85, 32  # pixels
 # Of a fluid cluster, from the vitreous (0) to the retina's typical tissue (1).
 MAX_GREY, MAX_OUTER_GREY = 0.66, 0.22
@@ -33,15 +35,64 @@ Clusterer = Callable[[np.ndarray, np.ndarray, np.ndarray], tuple[np.ndarray, cme
 
 
 class Retina(NamedTuple):
+    """A B-scan on the working grid, with its surfaces in the same pixels."""
+
     view: View
     ilm: np.ndarray
     rpe: np.ndarray
 
 
+class Ncm(Method[Zoom | None, Findings]):
+    """All B-scans share one working scale. Each is then judged by itself."""
+
+    algorithm = Algorithm("ncm")
+
+    def __init__(self, cluster: Clusterer) -> None:
+        self.cluster = cluster
+
+    def prepare(self, scan: Scan) -> Zoom | None:
+        return find_zoom(scan.pixels)
+
+    def predict(self, bscan: np.ndarray, plan: Zoom | None) -> Findings:
+        view, ilm, rpe = find_retina(bscan, plan)
+        top, bottom = int(ilm.min()) - BAND_MARGIN, int(rpe.max()) + BAND_MARGIN
+        band = slice(max(top, 0), min(bottom, len(view.image)))
+        labels, doubt = _find_fluid(view, band, ilm - band.start, rpe - band.start, self.cluster)
+        return Findings(
+            (view.source_rows(band), view.field.columns),
+            view.restore(labels * np.uint8(255), band) >= 128,
+            view.restore(doubt, band),
+            *(view.restore_surface(surface, bscan.shape[1]) for surface in (ilm, rpe)),
+        )
+
+    def decode(self, scan: Scan, evidence: Sequence[Findings | None], index: int) -> Findings:
+        findings = evidence[index]
+        assert findings is not None
+        return findings
+
+
 def segment_ncm(scan: Scan, threads: int | None, cluster: Clusterer | None = None) -> Segmentation:
-    """`cluster` stands in for NCM, to compare it with other clusterings."""
-    clusterer = cluster or neutrosophic_clusters
-    return assemble(scan, Algorithm("ncm"), lambda bscan: _examine(bscan, clusterer), threads)
+    """Find fluid of any type by neutrosophic c-means.
+
+    Parameters
+    ----------
+    scan : Scan
+    threads : int or None
+        None for every core.
+    cluster : callable, optional
+        Stands in for `neutrosophic_clusters`, to compare NCM with other clusterings.
+
+    Returns
+    -------
+    Segmentation
+
+    Examples
+    --------
+    >>> from octfluid.phantom import make_phantom
+    >>> segment_ncm(make_phantom((1, 496, 512)).scan, threads=1).legend
+    {1: 'fluid'}
+    """
+    return run_method(Ncm(cluster or neutrosophic_clusters), scan, threads)
 
 
 def neutrosophic_clusters(
@@ -54,25 +105,14 @@ def neutrosophic_clusters(
     return centres, cmeans.memberships(truth, centres, rule)
 
 
-def find_retina(bscan: np.ndarray) -> Retina:
+def find_retina(bscan: np.ndarray, zoom: Zoom | None = None) -> Retina:
+    """Trace a B-scan's surfaces, or raise `NoRetinaError`. The default zoom goes by its size."""
     field = find_field(bscan)
     require_layers(field)
-    view = View.of(field)
+    view = smooth_view(field, zoom) if zoom else View.of(field)
     ilm, rpe = find_surfaces(view.image, field)
     require_surfaces(view, ilm, rpe)
     return Retina(view, ilm, rpe)
-
-
-def _examine(bscan: np.ndarray, cluster: Clusterer) -> Findings:
-    view, ilm, rpe = find_retina(bscan)
-    band = slice(max(int(ilm.min()) - 4, 0), min(int(rpe.max()) + 4, len(view.image)))
-    labels, doubt = _find_fluid(view, band, ilm - band.start, rpe - band.start, cluster)
-    return Findings(
-        (view.source_rows(band), view.field.columns),
-        view.restore(labels * np.uint8(255), band) >= 128,
-        view.restore(doubt, band),
-        *(view.restore_surface(surface, bscan.shape[1]) for surface in (ilm, rpe)),
-    )
 
 
 def _find_fluid(

@@ -3,36 +3,76 @@
 That cluster is the vitreous, so this is for reproduction and not for measuring.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from octfluid.core.scan import Scan
 from octfluid.core.segmentation import DOUBT_STEPS, Algorithm, Segmentation
-from octfluid.methods.assemble import Findings, assemble
 from octfluid.methods.ncm import CLUSTERS, WINDOW, find_retina
+from octfluid.methods.pipeline import Findings, Method, run_method
 from octfluid.neutrosophic import cmeans
 from octfluid.neutrosophic.transform import to_neutrosophic
 from octfluid.retina.field import to_8_bit
 
 WARNING = "Method 'paper' reproduces the published recipe, which marks the vitreous as fluid."
+TOLERANCE = 1e-4  # of the truth's spread, by which a centre may still move; the paper gives none
+MAX_ITER = 300
+
+
+class Paper(Method[None, Findings]):
+    """Each B-scan is clustered by itself, on its own grid."""
+
+    algorithm = Algorithm("paper")
+
+    def prepare(self, scan: Scan) -> None:
+        return None
+
+    def predict(self, bscan: np.ndarray, plan: None) -> Findings:
+        # The surfaces refuse what is no B-scan, and give the thickness. They do not touch the mask.
+        view, ilm, rpe = find_retina(bscan)
+        truth = to_neutrosophic(to_8_bit(bscan), WINDOW).truth.reshape(-1, 1).astype(np.float64)
+        values, counts, value_of_pixel = cmeans.merge_repeats(truth, np.ones(len(truth)))
+        spread = cmeans.spread(values, counts)
+        rule = cmeans.Rule(delta=spread)
+        start = cmeans.starting_centres(values, counts, CLUSTERS, spread)
+        centres, _ = cmeans.iterate(values, counts, start, rule, TOLERANCE * spread, MAX_ITER)
+        found = cmeans.memberships(values, centres, rule)
+        fluid = found.truth.argmax(1) == centres.argmin()
+        doubt = np.rint(found.indeterminacy * DOUBT_STEPS).astype(np.uint8)
+        return Findings(
+            (slice(None), slice(None)),
+            fluid[value_of_pixel].reshape(bscan.shape),
+            doubt[value_of_pixel].reshape(bscan.shape),
+            *(view.restore_surface(surface, bscan.shape[1]) for surface in (ilm, rpe)),
+        )
+
+    def decode(self, scan: Scan, evidence: Sequence[Findings | None], index: int) -> Findings:
+        findings = evidence[index]
+        assert findings is not None
+        return findings
+
+    def warnings(self, evidence: Sequence[Findings | None]) -> list[str]:
+        return [WARNING]
 
 
 def segment_paper(scan: Scan, threads: int | None) -> Segmentation:
-    return assemble(scan, Algorithm("paper"), _examine, threads, [WARNING])
+    """Segment a scan exactly as the paper prints its method.
 
+    Parameters
+    ----------
+    scan : Scan
+    threads : int or None
+        None for every core.
 
-def _examine(bscan: np.ndarray) -> Findings:
-    # The surfaces refuse what is no B-scan, and give the thickness. They do not touch the mask.
-    view, ilm, rpe = find_retina(bscan)
-    truth = to_neutrosophic(to_8_bit(bscan), WINDOW).truth.reshape(-1, 1).astype(np.float64)
-    values, counts, kinds = cmeans.merge_repeats(truth, np.ones(len(truth)))
-    scale = cmeans.spread(values, counts)
-    rule, start = cmeans.Rule(delta=scale), cmeans.starting_centres(values, counts, CLUSTERS, scale)
-    centres, _ = cmeans.iterate(values, counts, start, rule, 1e-4 * scale, 300)
-    found = cmeans.memberships(values, centres, rule)
-    fluid = found.truth.argmax(1) == centres.argmin()
-    return Findings(
-        (slice(None), slice(None)),
-        fluid[kinds].reshape(bscan.shape),
-        np.rint(found.indeterminacy * DOUBT_STEPS)[kinds].reshape(bscan.shape),
-        *(view.restore_surface(surface, bscan.shape[1]) for surface in (ilm, rpe)),
-    )
+    Returns
+    -------
+    Segmentation
+
+    Examples
+    --------
+    >>> from octfluid.phantom import make_phantom
+    >>> segment_paper(make_phantom((1, 496, 512)).scan, threads=1).warnings == (WARNING,)
+    True
+    """
+    return run_method(Paper(), scan, threads)

@@ -21,23 +21,38 @@ class NeutrosophicCMeans(ClusterMixin, BaseEstimator):
 
     Parameters
     ----------
-    n_clusters : number of clusters.
-    m : fuzziness, above 1.
-    weights : w1, w2 and w3 of truth, indeterminacy and falsity. They divide the memberships,
-        so a small w1 favours the clusters.
-    delta : the distance that sets what an outlier is, in the data's units. The default is the
-        root mean square distance of the data from its mean.
-    tol : stop when no centre moves by this share of that same distance.
-    max_iter : most iterations.
-    init : starting centres. The default start is deterministic.
-    n_threads : default, every core. It never changes the result.
+    n_clusters : int
+        The number of clusters.
+    m : float
+        The fuzziness, above 1.
+    weights : (float, float, float)
+        w1, w2 and w3 of truth, indeterminacy and falsity. They divide the memberships, so a small
+        w1 favours the clusters.
+    delta : float, optional
+        The distance that sets what an outlier is, in the data's units. The default is the root
+        mean square distance of the data from its mean.
+    tol : float
+        Stop when no centre moves by this share of that root mean square distance.
+    max_iter : int
+        The most iterations to run.
+    init : array-like, (n_clusters, n_features), optional
+        The starting centres. The default start is deterministic.
+    n_threads : int, optional
+        By default, every core. It never changes the result.
 
     Attributes
     ----------
-    cluster_centers_ : (n_clusters, n_features).
-    truth_ : (n_samples, n_clusters). With `indeterminacy_` and `falsity_`, each row sums to 1.
-    labels_ : each sample's cluster of largest truth.
-    delta_, n_iter_ : the delta used, and the iterations run.
+    cluster_centers_ : ndarray, (n_clusters, n_features)
+    truth_ : ndarray, (n_samples, n_clusters)
+        With `indeterminacy_` and `falsity_`, each row sums to 1.
+    indeterminacy_, falsity_ : ndarray, (n_samples,)
+        How far each sample lies between two clusters, and how far it is an outlier.
+    labels_ : ndarray, (n_samples,)
+        Each sample's cluster of largest truth.
+    delta_ : float
+        The delta that was used.
+    n_iter_ : int
+        The iterations that were run.
 
     Examples
     --------
@@ -70,10 +85,24 @@ class NeutrosophicCMeans(ClusterMixin, BaseEstimator):
     def fit(
         self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None
     ) -> "NeutrosophicCMeans":
+        """Find the clusters.
+
+        Parameters
+        ----------
+        X : array-like, (n_samples, n_features)
+        y : None
+            Ignored.
+        sample_weight : array-like, (n_samples,), optional
+            How many times each sample counts.
+
+        Returns
+        -------
+        self
+        """
         self._check_parameters()
         samples = validate_data(self, X, dtype=np.float64)
         sample_weights = _checked_weights(sample_weight, len(samples))
-        distinct, weights, kinds = cmeans.merge_repeats(samples, sample_weights)
+        distinct, weights, places = cmeans.merge_repeats(samples, sample_weights)
         points = distinct
         if not weights.all():
             points, weights = distinct[weights > 0], weights[weights > 0]
@@ -95,22 +124,52 @@ class NeutrosophicCMeans(ClusterMixin, BaseEstimator):
             )
         self.cluster_centers_ = np.pad(self._centres, ((0, surplus), (0, 0)), mode="edge")
         found = self._memberships(distinct)
-        self.labels_ = found.truth.argmax(1)[kinds]
+        self.labels_ = found.truth.argmax(1)[places]
         self.truth_, self.indeterminacy_, self.falsity_ = (
-            np.ascontiguousarray(values).take(kinds, axis=0) for values in found
+            np.ascontiguousarray(values).take(places, axis=0) for values in found
         )
         return self
 
     def memberships(self, X: ArrayLike) -> cmeans.Memberships:
-        """Truth, indeterminacy and falsity of new samples."""
+        """Truth, indeterminacy and falsity of new samples.
+
+        Parameters
+        ----------
+        X : array-like, (n_samples, n_features)
+
+        Returns
+        -------
+        Memberships
+            A named tuple of `truth`, `indeterminacy` and `falsity`.
+        """
         check_is_fitted(self)
         return self._memberships(validate_data(self, X, dtype=np.float64, reset=False))
 
     def predict(self, X: ArrayLike) -> np.ndarray:
+        """Assign each sample to its cluster of largest truth.
+
+        Parameters
+        ----------
+        X : array-like, (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of int, (n_samples,)
+        """
         return self.memberships(X).truth.argmax(1)
 
     def score(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> float:
-        """The cost of equation 9, negated so that higher is better."""
+        """The cost of equation 9, negated so that higher is better.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+
+        Returns
+        -------
+        float
+        """
         check_is_fitted(self)
         samples = validate_data(self, X, dtype=np.float64, reset=False)
         weights = _checked_weights(sample_weight, len(samples))

@@ -3,8 +3,12 @@
 import numpy as np
 from numba import njit
 
-BLOCK = 256
+BLOCK = 256  # points that are worked on together, few enough to stay in the processor's cache
+SCRATCH_ROWS = 3  # of a block, after the memberships
+FAR = 1e300  # a squared distance that gives no membership
 TINY = 1e-150  # a point on a centre is this far from it, squared
+NOISY_BITS = 16  # the last of a float64, in which equal values may differ through rounding
+HASH_FACTOR = 0x9E3779B97F4A7C15  # 2⁶⁴ over the golden ratio, as in Knuth's multiplicative hashing
 _vectorised = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 
 
@@ -19,7 +23,7 @@ def _block_memberships(
     delta: float,
     out: np.ndarray,
 ) -> None:
-    """Equations 10 to 15 and 17. Rows of `out`: T for each cluster, I, F, then three of scratch.
+    """Equations 10 to 15 and 17. Rows of `out`: T for each cluster, I, F, then scratch.
 
     `gains` is 1 / w. With gains (1, 0, 0) these are the memberships of equation 2.
     """
@@ -28,8 +32,9 @@ def _block_memberships(
     nearest, second, total = out[clusters + 2], out[clusters + 3], out[clusters + 4]
     pair = np.zeros((2, BLOCK), np.int64)
     nearest_at, second_at = pair[0], pair[1]
-    nearest[:] = 1e300
-    second[:] = 1e300
+    nearest[:] = FAR
+    second[:] = FAR
+    # The squared distance to each centre, and the two nearest centres (equations 11 and 12).
     for c in range(clusters):
         distance = out[c]
         distance[:] = TINY
@@ -45,8 +50,9 @@ def _block_memberships(
             second[i] = min(runner_up, max(first, d))
             nearest[i] = min(first, d)
 
-    between[:] = TINY if gains[1] > 0 else 1e300
-    outlier[:] = delta * delta + TINY if gains[2] > 0 else 1e300
+    # The same to the point halfway between those two (equation 10), and for an outlier.
+    between[:] = TINY if gains[1] > 0 else FAR
+    outlier[:] = delta * delta + TINY if gains[2] > 0 else FAR
     for f in range(features):
         values, coordinates = points[f, start : start + size], centres[:, f].copy()
         for i in range(size):
@@ -91,7 +97,7 @@ def centre_sums(
     """Numerators of equations 3 and 16 over some points, and their denominators last."""
     clusters, features = centres.shape
     sums = np.zeros((clusters, features + 1))
-    block, stop = np.empty((clusters + 5, BLOCK)), min(stop, len(weights))
+    block, stop = np.empty((clusters + 2 + SCRATCH_ROWS, BLOCK)), min(stop, len(weights))
     for first in range(start, stop, BLOCK):
         size = min(BLOCK, stop - first)
         _block_memberships(points, first, size, centres, m, gains, delta, block)
@@ -133,7 +139,7 @@ def memberships(
     """A row for each point: T for each cluster, then I and F."""
     count, columns = points.shape[1], len(centres) + 2
     table = np.empty((count, columns))
-    block = np.empty((columns + 3, BLOCK))
+    block = np.empty((columns + SCRATCH_ROWS, BLOCK))
     for first in range(0, count, BLOCK):
         size = min(BLOCK, count - first)
         _block_memberships(points, first, size, centres, m, gains, delta, block)
@@ -145,22 +151,22 @@ def memberships(
 
 @njit(cache=True, nogil=True)
 def group_rows(bits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The first row of each distinct kind, and each row's kind, by open hashing.
+    """The first row of each group of equal rows, and each row's group, by open hashing.
 
-    `bits` is float64 seen as uint64. The last 16 bits do not count: a running-sum filter
-    leaves rounding noise there, which would make equal means look distinct.
+    `bits` is float64 seen as uint64. `numpy.unique` will not do: it sorts, which takes longer than
+    the clustering, and it tells apart means that differ only by a running-sum filter's rounding.
     """
     count, features = bits.shape
     size = 2 ** int(np.ceil(np.log2(2 * count)))
     slots = np.zeros(size, np.int32)
-    firsts, kinds = np.empty(count, np.int64), np.empty(count, np.int64)
-    half, dropped, distinct = np.uint64(1 << 15), np.uint64(16), 0
+    firsts, groups = np.empty(count, np.int64), np.empty(count, np.int64)
+    half, dropped, distinct = np.uint64(1 << (NOISY_BITS - 1)), np.uint64(NOISY_BITS), 0
     for row in range(count):
         code = np.uint64(0)
         for f in range(features):
-            code = (code ^ ((bits[row, f] + half) >> dropped)) * np.uint64(0x9E3779B97F4A7C15)
+            code = (code ^ ((bits[row, f] + half) >> dropped)) * np.uint64(HASH_FACTOR)
             code ^= code >> np.uint64(32)
-        code = (code * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(32)
+        code = (code * np.uint64(HASH_FACTOR)) >> np.uint64(32)
         slot = np.int64(code) & (size - 1)
         while slots[slot]:
             other, same = firsts[slots[slot] - 1], True
@@ -173,5 +179,5 @@ def group_rows(bits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             firsts[distinct] = row
             distinct += 1
             slots[slot] = distinct
-        kinds[row] = slots[slot] - 1
-    return firsts[:distinct], kinds
+        groups[row] = slots[slot] - 1
+    return firsts[:distinct], groups

@@ -3,35 +3,71 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
+
+MAX_16_BIT_WINDOW = 15  # the widest whose sum of 8-bit pixels fits in 16 bits
 
 
 class NeutrosophicImage(NamedTuple):
+    """The local brightness, each pixel's departure from it, and the local darkness.
+
+    Each has the image's shape, and runs from 0 to 1.
+    """
+
     truth: np.ndarray
     indeterminacy: np.ndarray
     falsity: np.ndarray
 
 
 def window_sum(image: np.ndarray, window: int = 5) -> np.ndarray:
-    """Sum over a square window, with the border repeated. Exact for 8-bit pixels."""
+    """Sum over a square window, with the border repeated.
+
+    Parameters
+    ----------
+    image : ndarray, 2-D
+    window : int
+        The window's side, an odd number of pixels.
+
+    Returns
+    -------
+    ndarray
+        Exact 16-bit integers for 8-bit pixels and a window of up to 15, and floats otherwise.
+
+    Examples
+    --------
+    >>> window_sum(np.array([[0, 0, 200]], np.uint8), window=3).tolist()
+    [[0, 600, 1200]]
+    """
     if window < 1 or window % 2 == 0:
         raise ValueError(f"window must be a positive odd number, got {window}")
     if image.ndim != 2:
         raise ValueError(f"image must have 2 dimensions, got {image.ndim}")
-    fits_16_bits = image.dtype == np.uint8 and window <= 15
+    fits_16_bits = image.dtype == np.uint8 and window <= MAX_16_BIT_WINDOW
     kind = np.uint16 if fits_16_bits else np.promote_types(image.dtype, np.float32)
-    padded = np.pad(image, window // 2, mode="edge").astype(kind)
-    rows, columns = image.shape
-    tall = padded[:rows].copy()
-    for offset in range(1, window):
-        tall += padded[offset : offset + rows]
-    total = tall[:, :columns].copy()
-    for offset in range(1, window):
-        total += tall[:, offset : offset + columns]
+    total = image.astype(kind)
+    for axis in (0, 1):
+        total = ndimage.correlate1d(total, np.ones(window), axis, mode="nearest")
     return total
 
 
 def local_mean(image: np.ndarray, window: int = 5) -> np.ndarray:
-    """Equation 5."""
+    """Average over a square window, with the border repeated (equation 5).
+
+    Parameters
+    ----------
+    image : ndarray, 2-D
+    window : int
+        The window's side, an odd number of pixels.
+
+    Returns
+    -------
+    ndarray of float
+
+    Examples
+    --------
+    >>> local_mean(np.array([[0.0, 0.0, 3.0]]), window=3).tolist()
+    [[0.0, 1.0, 2.0]]
+    """
     return window_sum(image, window) / np.float32(window * window)
 
 
@@ -44,8 +80,25 @@ def to_neutrosophic(
 ) -> NeutrosophicImage:
     """Truth (equation 4), indeterminacy (6 and 7) and falsity (8), each in [0, 1].
 
-    The ranges replace the image's own minimum and maximum, which one stray pixel can set.
+    Parameters
+    ----------
+    image : ndarray, 2-D
+    window : int
+        The side of the square over which the local mean is taken, an odd number of pixels.
+    mean_range, deviation_range : (float, float), optional
+        The local means, and the pixels' distances from them, that become 0 and 1. The defaults are
+        the image's own extremes, as in the paper, which one stray pixel can set.
 
+    Returns
+    -------
+    NeutrosophicImage
+
+    References
+    ----------
+    "Fluid segmentation in Neutrosophic domain", arXiv:1912.11540.
+
+    Examples
+    --------
     >>> sets = to_neutrosophic(np.array([[0.0, 0.0, 3.0]]), window=3)
     >>> sets.truth.tolist(), sets.indeterminacy.tolist()
     ([[0.0, 0.5, 1.0]], [[0.0, 1.0, 1.0]])

@@ -8,7 +8,7 @@ devices; docs/method.md has the figures.
 import numpy as np
 from scipy import ndimage
 
-from octfluid.retina.fundus import CELL_UM, Fundus, blur, in_units_of
+from octfluid.retina.projection import CELL_UM, Projection, blur, in_units_of
 
 # Bands of depth in µm from the RPE's outer edge. Negative is over it.
 RPE_UM, OUTER_NUCLEAR_UM, CHOROID_UM = (-28, 0), (-150, -90), (40, 120)
@@ -24,37 +24,37 @@ MIN_FIBRES_TO_INNER_LAYERS = 1.2
 MIN_FIBRES_TO_RPE = 0.85  # for a scan of little else than the disc
 
 
-def lacks_rpe(fundus: Fundus) -> np.ndarray:
+def lacks_rpe(projection: Projection) -> np.ndarray:
     """Mark the cells in which the retina has no RPE.
 
     Either the method traced none there, or its line follows no bright band.
 
     Parameters
     ----------
-    fundus : Fundus
+    projection : Projection
 
     Returns
     -------
     ndarray of bool
         A map of the cells.
     """
-    result = fundus.result
+    result = projection.result
     rpe, over, under = (
-        fundus.brightness(result.rpe, band) for band in (RPE_UM, OUTER_NUCLEAR_UM, CHOROID_UM)
+        projection.brightness(result.rpe, band) for band in (RPE_UM, OUTER_NUCLEAR_UM, CHOROID_UM)
     )
     contrast = np.minimum(in_units_of(rpe - over, rpe), in_units_of(rpe - under, rpe))
     # Over a PED the RPE is often hard to see, but the method has told it from the disc.
-    contrast[(result.bruch - result.rpe) * fundus.depth_um > MIN_PED_UM] = 1
+    contrast[(result.bruch - result.rpe) * projection.depth_um > MIN_PED_UM] = 1
     contrast[np.isfinite(result.ilm) & np.isnan(result.rpe)] = 0
-    return blur(fundus.to_map(contrast), SMOOTHING_UM) < MIN_RPE_CONTRAST
+    return blur(projection.to_map(contrast), SMOOTHING_UM) < MIN_RPE_CONTRAST
 
 
-def find_disc(fundus: Fundus, without_rpe: np.ndarray) -> np.ndarray:
+def find_disc(projection: Projection, without_rpe: np.ndarray) -> np.ndarray:
     """Mark the optic disc, or the part of it that was scanned.
 
     Parameters
     ----------
-    fundus : Fundus
+    projection : Projection
     without_rpe : ndarray of bool
         As `lacks_rpe` gives it.
 
@@ -67,20 +67,20 @@ def find_disc(fundus: Fundus, without_rpe: np.ndarray) -> np.ndarray:
     --------
     >>> from octfluid.phantom import make_phantom
     >>> phantom = make_phantom((25, 240, 256), disc=True, fovea_offset_um=(0, -3000))
-    >>> fundus = Fundus.of(phantom.as_segmentation())
-    >>> disc = find_disc(fundus, lacks_rpe(fundus))
+    >>> projection = Projection.of(phantom.as_segmentation())
+    >>> disc = find_disc(projection, lacks_rpe(projection))
     >>> round(disc.sum() * (CELL_UM / 1000) ** 2)  # mm²
     2
     """
     side = round(MIN_DISC_WIDTH_UM / CELL_UM)
     patches, count = ndimage.label(ndimage.grey_opening(without_rpe, side))
-    inner = fundus.brightness(fundus.result.ilm, FIBRES_UM)
-    rpe = fundus.brightness(fundus.result.rpe, RPE_UM)
+    inner = projection.brightness(projection.result.ilm, FIBRES_UM)
+    rpe = projection.brightness(projection.result.rpe, RPE_UM)
     fibres = np.fmax(
         in_units_of(inner, inner) / MIN_FIBRES_TO_INNER_LAYERS,
         in_units_of(inner, rpe) / MIN_FIBRES_TO_RPE,
     )
-    fibres = blur(fundus.to_map(fibres), SMOOTHING_UM)  # thick from 1
+    fibres = blur(projection.to_map(fibres), SMOOTHING_UM)  # thick from 1
 
     disc = np.zeros_like(without_rpe)
     for number in range(1, count + 1):

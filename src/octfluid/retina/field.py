@@ -1,4 +1,8 @@
-"""Find the part of an export that the device imaged, as white-on-black 8-bit grey."""
+"""Find the part of an export that the device imaged, as white-on-black 8-bit grey.
+
+Greys are 8-bit, and lengths are in the export's own pixels. The constants were set by trial on the
+exports of the public collections.
+"""
 
 from dataclasses import dataclass
 
@@ -9,25 +13,52 @@ from octfluid.core.errors import NoRetinaError
 from octfluid.core.scan import grey_limits, stretch
 
 MIN_SIDE, MAX_SIDE = 48, 16_384
-BLOCK = 8
+BLOCK = 8  # the side of the squares over which speckle is averaged
+MIN_TEXTURED_BLOCKS = 16
+TEXTURED_GREYS = (1, 252)  # a block at or beyond these is padding
+TEXTURED_GREYS_EITHER_WAY = (2, 253)  # the same, before it is known which end is the background
+FLOOR_PERCENTILE, CEILING_PERCENTILE = 8, 99.5  # of the blocks
+EXTREME_PERCENTILES = (3, 97)
+
+FLAT_RANGE = 3  # a line whose greys differ by no more is part of a frame
+FRAMES = 2  # a coloured frame may lie round white padding
 WHITE = 236  # padding, allowing for JPEG ringing
-PALE = 200
+PALE = 200  # padding that was compressed or rescaled
+WEDGE_SAMPLING = 4  # one column in so many is searched for padding
+WHITE_START_ROWS, MIN_PALE_ROWS = 3, 12  # padding starts white, or is at least this deep
 PADDING_MARGIN = 3
-FLAT_RANGE = 3
+
+MIN_ASPECT_WITH_FUNDUS = 1.5  # width to height
+MAX_FUNDUS_ASPECT = 1.6  # of the fundus picture alone; the least is a half
+SEAM_ROWS = 16  # averaged before a seam is sought
+MIN_SEAM_STEP, MIN_SEAM_TO_USUAL_STEP = 12.0, 4
+MIN_LAYERING = 1.5  # how much faster a B-scan changes in depth than sideways
+MIN_FUNDUS_OVER_VITREOUS = 15
 
 
 @dataclass(frozen=True)
 class Field:
-    """The imaged part of one B-scan. Padding inside it is filled with the background grey."""
+    """The imaged part of one B-scan.
+
+    Attributes
+    ----------
+    image : ndarray of uint8, (depth, A-scan)
+        White on black. Padding inside it is filled with the grey of the vitreous.
+    rows, columns : slice
+        Where it lies in the B-scan.
+    floor, ceiling : float
+        The grey of the vitreous, and of the brightest layers.
+    """
 
     image: np.ndarray
     rows: slice
     columns: slice
-    floor: float  # grey of the vitreous
-    ceiling: float  # grey of the brightest layers
+    floor: float
+    ceiling: float
 
     @property
     def span(self) -> float:
+        """The greys from the vitreous to the brightest layers, and at least 1."""
         return max(self.ceiling - self.floor, 1.0)
 
     def relative(self, pixels: np.ndarray) -> np.ndarray:
@@ -36,7 +67,29 @@ class Field:
 
 
 def find_field(bscan: np.ndarray) -> Field:
-    """Undo black-on-white, and leave out frames, white wedges and a fundus picture."""
+    """Undo black-on-white, and leave out frames, white wedges and a fundus picture.
+
+    Parameters
+    ----------
+    bscan : ndarray, (depth, A-scan)
+        Of any numeric type and range.
+
+    Returns
+    -------
+    Field
+
+    Raises
+    ------
+    NoRetinaError
+        If the image is blank, too small or too large.
+
+    Examples
+    --------
+    >>> from octfluid.phantom import make_phantom
+    >>> bscan = make_phantom((1, 240, 256)).scan.pixels[0]
+    >>> find_field(np.pad(bscan, 20, constant_values=255)).rows
+    slice(20, 260, None)
+    """
     _require_size(bscan)
     image = to_8_bit(bscan)
     rows, columns = _inside_frame(image)
@@ -52,11 +105,11 @@ def find_field(bscan: np.ndarray) -> Field:
         image, means = 255 - image, 255 - means
     top, bottom = _between_white_wedges(image)
     depths, starts = BLOCK * np.arange(len(means))[:, None], np.arange(0, len(top), BLOCK)
-    textured = (means > 1) & (means < 252) & (depths >= np.maximum.reduceat(top, starts))
+    textured = _is_between(means, TEXTURED_GREYS) & (depths >= np.maximum.reduceat(top, starts))
     textured &= depths + BLOCK <= np.minimum.reduceat(bottom, starts)
-    if textured.sum() < 16:
+    if textured.sum() < MIN_TEXTURED_BLOCKS:
         raise NoRetinaError("the image is blank")
-    floor, ceiling = _percentiles(means[textured], 8, 99.5)
+    floor, ceiling = _percentiles(means[textured], FLOOR_PERCENTILE, CEILING_PERCENTILE)
     if top.any() or bottom.min() < len(image):
         depth = np.arange(len(image), dtype=np.int16)[:, None]
         image = image.copy()
@@ -64,27 +117,63 @@ def find_field(bscan: np.ndarray) -> Field:
     return Field(image, rows, columns, floor, ceiling)
 
 
-def _percentiles(greys: np.ndarray, *percents: float) -> list[float]:
-    """Of 8-bit values, by counting: several times quicker than numpy.percentile."""
-    ranks = np.array(percents) / 100 * greys.size
-    return np.searchsorted(np.cumsum(np.bincount(greys)), ranks).astype(float).tolist()
-
-
 def to_8_bit(bscan: np.ndarray) -> np.ndarray:
-    """Stretch to 0..255, so that the stored type changes nothing."""
+    """Stretch a B-scan to 0..255, so that the stored type changes nothing.
+
+    Parameters
+    ----------
+    bscan : ndarray
+
+    Returns
+    -------
+    ndarray of uint8
+
+    Raises
+    ------
+    NoRetinaError
+        If it has only one grey.
+
+    Examples
+    --------
+    >>> to_8_bit(np.array([[1000, 1200, 2000]])).tolist()
+    [[0, 51, 255]]
+    """
     low, high = grey_limits(bscan)
     if not high > low:
         raise NoRetinaError("the image is blank")
     if bscan.dtype == np.uint8 and (low, high) == (0, 255):
         return bscan
-    if bscan.dtype == np.uint8:  # the same through a table, which is quicker
-        table = stretch(np.arange(256, dtype=np.uint8), low, high).tobytes()
-        return np.frombuffer(bscan.tobytes().translate(table), np.uint8).reshape(bscan.shape)
     return stretch(bscan, low, high)
 
 
 def block_means(image: np.ndarray, rows: int = BLOCK, columns: int = BLOCK) -> np.ndarray:
+    """Shrink an image by averaging blocks of pixels.
+
+    Parameters
+    ----------
+    image : ndarray of uint8, (depth, A-scan)
+    rows, columns : int
+        The size of a block. Those at the far edges may be smaller.
+
+    Returns
+    -------
+    ndarray of uint8
+
+    Examples
+    --------
+    >>> block_means(np.array([[0, 10, 40]], np.uint8), 1, 2).tolist()
+    [[5, 40]]
+    """
     return np.asarray(Image.fromarray(image).reduce((columns, rows)))
+
+
+def _percentiles(greys: np.ndarray, *percents: float) -> list[float]:
+    """Greys that occur in the image, with no interpolation between them."""
+    return np.percentile(greys, percents, method="inverted_cdf").astype(float).tolist()
+
+
+def _is_between(greys: np.ndarray, limits: tuple[int, int]) -> np.ndarray:
+    return (greys > limits[0]) & (greys < limits[1])
 
 
 def _require_size(image: np.ndarray) -> None:
@@ -98,9 +187,9 @@ def _require_size(image: np.ndarray) -> None:
 
 
 def _inside_frame(image: np.ndarray) -> tuple[slice, slice]:
-    """Drop border lines of one grey. Twice, for a coloured frame round white padding."""
+    """The rows and columns that are left without the border lines of one grey."""
     top, left = 0, 0
-    for _ in range(2):
+    for _ in range(FRAMES):
         rows, columns = _varied_span(image, axis=1), _varied_span(image, axis=0)
         top, left = top + rows.start, left + columns.start
         before, image = image.shape, image[rows, columns]
@@ -119,14 +208,15 @@ def _varied_span(image: np.ndarray, axis: int) -> slice:
 
 def _is_black_on_white(means: np.ndarray) -> bool:
     """The vitreous, at the top, and most of the image lie at the background's end of the scale."""
-    textured = (means > 2) & (means < 253)
+    textured = _is_between(means, TEXTURED_GREYS_EITHER_WAY)
     if not textured.any():
         return False
     # The second block down: the first may be half padding.
     first = np.minimum(textured.argmax(0) + 1, len(means) - 1)
     (top,) = _percentiles(means[first, np.arange(means.shape[1])], 50)
-    low, median, high = _percentiles(means[textured], 3, 50, 97)
-    return min(max(top, low), high) + 2 * median > 1.5 * (low + high)
+    low, high, median = _percentiles(means[textured], *EXTREME_PERCENTILES, 50)
+    background = (min(max(top, low), high) + 2 * median) / 3
+    return background > (low + high) / 2
 
 
 def _between_white_wedges(image: np.ndarray) -> np.ndarray:
@@ -134,14 +224,14 @@ def _between_white_wedges(image: np.ndarray) -> np.ndarray:
     height, width = image.shape
     runs = np.zeros((2, width), np.int16)
     if image[[0, -1]].max() >= PALE:
-        sampled = np.append(np.arange(0, width - 1, 4), width - 1)
+        sampled = np.append(np.arange(0, width - 1, WEDGE_SAMPLING), width - 1)
         after = np.searchsorted(sampled, np.arange(width))
         for run, lines in zip(runs, (image.T[sampled], image.T[sampled, ::-1]), strict=True):
             # A wedge that was compressed or rescaled is only pale, and has dark specks.
             imaged = lines < PALE
             imaged[:, :-2] &= imaged[:, 1:-1] & imaged[:, 2:]
             white = np.where(imaged.any(1), imaged.argmax(1), height)
-            white[(lines[:, :3].max(1) < WHITE) & (white < 12)] = 0
+            white[(lines[:, :WHITE_START_ROWS].max(1) < WHITE) & (white < MIN_PALE_ROWS)] = 0
             widest = np.maximum(white[after], white[np.maximum(after - 1, 0)])
             run[:] = np.where(widest > 0, widest + PADDING_MARGIN, 0)
     runs[1] = height - runs[1]
@@ -151,17 +241,19 @@ def _between_white_wedges(image: np.ndarray) -> np.ndarray:
 def _fundus_seam(image: np.ndarray) -> int:
     """The column where a fundus picture at the left ends, or 0."""
     height, width = image.shape
-    if width < 1.5 * height:
+    if width < MIN_ASPECT_WITH_FUNDUS * height:
         return 0
-    strips = block_means(image, rows=16, columns=1).astype(np.float32)
+    strips = block_means(image, rows=SEAM_ROWS, columns=1).astype(np.float32)
     jump = np.median(np.abs(np.diff(strips, axis=1)), axis=0)
-    first, last = height // 2, min(int(1.6 * height), width - width // 4)
+    # The B-scan keeps at least a quarter of the width.
+    first, last = height // 2, min(int(MAX_FUNDUS_ASPECT * height), width - width // 4)
     seam = first + int(jump[first:last].argmax()) + 1
-    if jump[seam - 1] < max(12.0, 4 * float(np.median(jump))):
+    if jump[seam - 1] < max(MIN_SEAM_STEP, MIN_SEAM_TO_USUAL_STEP * float(np.median(jump))):
         return 0
     # Layers make a B-scan change far faster in depth than sideways; a fundus picture has none.
     panel = block_means(np.ascontiguousarray(image[:, : seam - 1])).astype(np.float32)
     down, across = (np.abs(np.diff(panel, axis=axis)).mean() for axis in (0, 1))
-    top = strips[: len(strips) // 3]
-    outshines_vitreous = np.median(top[:, :seam]) > np.median(top[:, seam:]) + 15
-    return seam if down < 1.5 * across and outshines_vitreous else 0
+    top_third = strips[: len(strips) // 3]
+    fundus, vitreous = np.median(top_third[:, :seam]), np.median(top_third[:, seam:])
+    is_fundus = down < MIN_LAYERING * across and fundus > vitreous + MIN_FUNDUS_OVER_VITREOUS
+    return seam if is_fundus else 0

@@ -16,7 +16,7 @@ from scipy import ndimage, special
 
 from octfluid.core.segmentation import Segmentation
 from octfluid.retina.disc import RPE_UM, find_disc, lacks_rpe
-from octfluid.retina.fundus import CELL_UM, Fundus, blur, in_units_of
+from octfluid.retina.projection import CELL_UM, Projection, blur, in_units_of
 
 # Bands of depth under the ILM, in µm. They are named for what lies there beside the fovea.
 INNER_LAYERS_UM = (12, 100)
@@ -41,7 +41,6 @@ class Sign(NamedTuple):
 DARK_GANGLION = Sign(weight=8, limit=0.45)  # in the inner layers' usual brightness
 DARK_PLEXIFORM = Sign(weight=17, limit=0.45)
 DARK_NUCLEAR = Sign(weight=8, limit=0.3)  # what is left when traction has filled the pit
-SHADOW = Sign(weight=-11, limit=1)  # in the RPE's usual brightness, which a floater dims too
 PIT = Sign(weight=0.17, limit=60)  # µm of depth
 SWELLING = Sign(weight=7, limit=0.4)  # share by which the retina is thicker than its median
 DOME = Sign(weight=0.05, limit=150)  # µm of height
@@ -101,51 +100,60 @@ def find_fovea(result: Segmentation) -> Fovea | None:
     >>> phantom.fovea[0], round(fovea.centre[0]), fovea.confidence > 0.9
     (9.0, 9, True)
     """
-    fundus = Fundus.of(result)
-    without_rpe = lacks_rpe(fundus)
-    disc = find_disc(fundus, without_rpe)
-    log_odds = _log_odds(fundus) + _log_prior(fundus, disc)
+    projection = Projection.of(result)
+    without_rpe = lacks_rpe(projection)
+    disc = find_disc(projection, without_rpe)
+    log_odds = _log_odds(projection) + _log_prior(projection, disc)
     log_odds += NO_RPE_LOG_ODDS * blur(without_rpe, NO_RPE_UM)
     log_odds[np.isnan(log_odds)] = -np.inf
     probability = np.exp(log_odds - np.logaddexp(special.logsumexp(log_odds), NO_FOVEA_LOG_ODDS))
 
     row, column = np.unravel_index(blur(probability, SPOT_UM).argmax(), probability.shape)
-    near = fundus.distance_from(fundus.across_um[row], fundus.along_um[column]) <= TOLERANCE_UM
+    near = (
+        projection.distance_from(projection.across_um[row], projection.along_um[column])
+        <= TOLERANCE_UM
+    )
     confidence = float(probability[near].sum())
     beyond_the_scan = row in (0, len(probability) - 1)  # the signs still rise at its edge
     if confidence < MIN_CONFIDENCE or beyond_the_scan:
         return None
     across_um, along_um = CELL_UM * np.array(ndimage.center_of_mass(probability * near))
-    bscan, ascan = fundus.to_scan(across_um, along_um)
+    bscan, ascan = projection.to_scan(across_um, along_um)
     return Fovea((round(bscan, 1), round(ascan, 1)), round(confidence, 2))
 
 
-def _log_odds(fundus: Fundus) -> np.ndarray:
+def _log_odds(projection: Projection) -> np.ndarray:
     """What the signs say of each cell. NaN where a fovea could not be seen."""
-    result = fundus.result
-    inner = fundus.brightness(result.ilm, INNER_LAYERS_UM)
-    rpe = fundus.brightness(result.rpe, RPE_UM)
+    result = projection.result
+    inner = projection.brightness(result.ilm, INNER_LAYERS_UM)
+    rpe = projection.brightness(result.rpe, RPE_UM)
 
     def darkness(band: np.ndarray, reference: np.ndarray) -> np.ndarray:
         relative = in_units_of(band, reference).clip(0, MAX_BRIGHTNESS)
-        return _dip(fundus.to_map(relative), DARK_RING_UM)
+        return _dip(projection.to_map(relative), DARK_RING_UM)
 
-    thickness_um = fundus.to_map((result.rpe - result.ilm) * fundus.depth_um)
+    ganglion, plexiform, nuclear = (
+        darkness(projection.brightness(result.ilm, band_um), inner)
+        for band_um in (GANGLION_UM, PLEXIFORM_UM, NUCLEAR_UM)
+    )
+    # A floater darkens the whole A-scan, from the surface to the RPE. That much is no sign.
+    shadow = np.minimum(ganglion, darkness(rpe, rpe)).clip(0)
+    ganglion, plexiform, nuclear = ganglion - shadow, plexiform - shadow, nuclear - shadow
+
+    thickness_um = projection.to_map((result.rpe - result.ilm) * projection.depth_um)
     swelling = in_units_of(blur(thickness_um, SWELLING_UM), thickness_um.reshape(1, -1)) - 1
-    dark_plexiform = darkness(fundus.brightness(result.ilm, PLEXIFORM_UM), inner)
-    dome_um = _dip(-thickness_um, DOME_RING_UM).clip(0, DOME.limit)
+    dome_um = np.nan_to_num(_dip(-thickness_um, DOME_RING_UM)).clip(0, DOME.limit)
     signs = (
-        (DARK_GANGLION, darkness(fundus.brightness(result.ilm, GANGLION_UM), inner)),
-        (DARK_PLEXIFORM, dark_plexiform),
-        (DARK_NUCLEAR, darkness(fundus.brightness(result.ilm, NUCLEAR_UM), inner).clip(0)),
-        (SHADOW, darkness(rpe, rpe).clip(0)),
+        (DARK_GANGLION, ganglion),
+        (DARK_PLEXIFORM, plexiform),
+        (DARK_NUCLEAR, nuclear.clip(0)),
         (PIT, _dip(thickness_um, PIT_RING_UM).clip(0)),
         (SWELLING, swelling),
-        (DOME, np.nan_to_num(dome_um) * (dark_plexiform / DARKNESS_FOR_DOME).clip(0, 1)),
+        (DOME, dome_um * (plexiform / DARKNESS_FOR_DOME).clip(0, 1)),
     )
     log_odds = np.sum([sign.weight * np.minimum(cells, sign.limit) for sign, cells in signs], 0)
     to_both_sides = np.ones((1, 2 * round(EDGE_UM / CELL_UM) + 1), bool)
-    seen = np.isfinite(fundus.to_map(result.ilm))
+    seen = np.isfinite(projection.to_map(result.ilm))
     return np.where(ndimage.binary_erosion(seen, to_both_sides), log_odds, np.nan)
 
 
@@ -164,9 +172,9 @@ def _dip(cells: np.ndarray, radius_um: float) -> np.ndarray:
     return np.where(mostly_scanned, second_lowest, lowest) - smooth
 
 
-def _log_prior(fundus: Fundus, disc: np.ndarray) -> np.ndarray:
+def _log_prior(projection: Projection, disc: np.ndarray) -> np.ndarray:
     """The log of the chance that the fovea lies in each cell, before its signs are looked at."""
-    scan_centre = np.array([fundus.bscans_um[-1], fundus.ascans_um[-1]]) / 2
+    scan_centre = np.array([projection.bscans_um[-1], projection.ascans_um[-1]]) / 2
     disc_centre = CELL_UM * np.array(ndimage.center_of_mass(disc)) if disc.any() else None
 
     def density(across_um: np.ndarray, along_um: np.ndarray) -> np.ndarray:
@@ -181,7 +189,7 @@ def _log_prior(fundus: Fundus, disc: np.ndarray) -> np.ndarray:
     # The fovea may lie outside the scan, so the chances add up to 1 over a wider area.
     wider = np.arange(-FIXATION_REACH_UM, FIXATION_REACH_UM, CELL_UM)
     total = density(scan_centre[0] + wider, scan_centre[1] + wider).sum()
-    log_prior = np.log(density(fundus.across_um, fundus.along_um) / total)
+    log_prior = np.log(density(projection.across_um, projection.along_um) / total)
     if disc.any():
         log_prior[CELL_UM * ndimage.distance_transform_edt(~disc) < MIN_DISC_DISTANCE_UM] = -np.inf
     return log_prior

@@ -1,6 +1,8 @@
 """The ILM and the outer edge of the RPE by shortest paths, with no training.
 
-Lengths are in pixels of about 4 µm in depth.
+Lengths are in working pixels, about 4 µm in depth. Greys run from 0 in the vitreous to 1 in the
+brightest layers, and scores are in the same unit. The constants were set by trial on the training
+patients of the public collections.
 """
 
 import numpy as np
@@ -8,35 +10,84 @@ from numba import njit
 
 from octfluid.retina.field import Field, block_means
 
-STRIP = 4  # A-scans averaged into one node of the path
-MIN_THICKNESS = 14
-PAD = 32
-MAX_HAZE = 0.35  # the brightest that noise makes the vitreous, where the RPE is 1
+STRIP = 4  # A-scans that are averaged into one node of a path
+PAD = 32  # rows added over and under a strip: the furthest that any score looks
+SMOOTHING = (0.25, 0.5, 0.25)  # of a path, over neighbouring strips
+
+# What a path pays for each row that it moves between strips, and how many it may move.
+ILM_SLOPE_COST, ILM_MAX_STEP = 0.035, 12
+RPE_SLOPE_COST, RPE_MAX_STEP = 0.07, 8
+EDGE_SLOPE_COST = 0.06
+FREE_SLOPE = 0.6  # rows a strip
+UNREACHABLE = -1e9  # the total of a path that leaves the image
+
+MAX_HAZE = 0.35  # the brightest that noise makes the vitreous
+HAZE_ROWS = 6  # at the image's top, from which the haze over it is taken
+# Shadows are evened out by the brightest band of PEAK_ROWS, averaged over PEAK_STRIPS to each side.
+PEAK_ROWS, PEAK_STRIPS = 8, 6
+MIN_PEAK, MAX_PEAK = 0.4, 1.2
+
+STEP_ROWS = 4  # to each side of an edge
+MAX_STEP_GREY = 0.55  # so that the step into the brighter RPE scores no more than the ILM
+BODY_ROWS, MAX_BODY_GREY, BODY_WEIGHT = 24, 0.3, 1.2  # tissue under the ILM
+ABOVE_ROWS = (-10, -2)  # the band in which tissue over a row is sought
+MIN_TISSUE_GREY = 0.14  # over the haze
+TISSUE_ABOVE_WEIGHT, MAX_TISSUE_ABOVE_COST = 0.09, 0.8
+
+MIN_THICKNESS = 14  # from the ILM to the RPE
+RPE_ROWS, MAX_RPE_GREY = (-3, 3), 1.1
+CHOROID_ROWS, CHOROID_WEIGHT = (6, 16), 0.25  # the RPE is brighter than what lies under it
+DEEPER_BAND_ROWS = (9, 15)
+DEEPER_BAND_SHARE = 0.7  # of a band's grey; a deeper band that is brighter counts against it
+NERVE_FIBRE_ROWS, NERVE_FIBRE_COST = 48, 0.9  # the cost falls to 0 this far under the ILM
+EDGE_SEARCH_ROWS, UNDER_EDGE_ROWS = 13, 6
+
+_compiled = njit(cache=True, nogil=True, fastmath=True)
 
 
 def find_surfaces(image: np.ndarray, field: Field) -> tuple[np.ndarray, np.ndarray]:
-    """Depth of the ILM and of the RPE's outer edge in each A-scan, from the image's top edge."""
+    """Trace the ILM and the outer edge of the RPE.
+
+    Paths are found in any picture. `require_surfaces` says whether they follow a retina.
+
+    Parameters
+    ----------
+    image : ndarray of uint8, (depth, A-scan)
+        The field's image on the working grid.
+    field : Field
+        For its grey scale.
+
+    Returns
+    -------
+    ilm, rpe : ndarray
+        The depth in each A-scan, in pixels from the image's top edge.
+
+    Examples
+    --------
+    >>> from octfluid.phantom import make_phantom
+    >>> from octfluid.retina.field import find_field
+    >>> phantom = make_phantom((1, 496, 512))
+    >>> field = find_field(phantom.scan.pixels[0])
+    >>> ilm, rpe = find_surfaces(field.image, field)
+    >>> bool(np.abs(ilm - phantom.ilm[0]).mean() < 2)
+    True
+    """
     strips = block_means(image, rows=1, columns=STRIP).T.astype(np.float32, order="C")
-    strips = field.relative(strips)
-    ilm, rpe = _trace(strips)
-    centres = STRIP * np.arange(len(strips)) + (STRIP - 1) / 2
-    columns = np.arange(image.shape[1])
-    return np.interp(columns, centres, _smooth(ilm)), np.interp(columns, centres, _smooth(rpe))
+    sums = _running_sums(field.relative(strips))
+    ilm = _best_path(_ilm_scores(sums), ILM_SLOPE_COST, ILM_MAX_STEP)
+    band = _best_path(_rpe_scores(sums, ilm), RPE_SLOPE_COST, RPE_MAX_STEP)
+    rpe = _best_path(_outer_edge_scores(sums, band), EDGE_SLOPE_COST, RPE_MAX_STEP)
+    return _to_ascans(ilm, image.shape[1]), _to_ascans(rpe, image.shape[1])
 
 
-def _smooth(path: np.ndarray) -> np.ndarray:
-    return np.convolve(np.pad(path, 1, mode="edge"), [0.25, 0.5, 0.25], mode="valid")
+def _to_ascans(path: np.ndarray, columns: int) -> np.ndarray:
+    """Smooth a path through the strips, and interpolate it to every A-scan."""
+    smooth = np.convolve(np.pad(path, 1, mode="edge"), SMOOTHING, mode="valid")
+    centres = STRIP * np.arange(len(path)) + (STRIP - 1) / 2
+    return np.interp(np.arange(columns), centres, smooth)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
-def _trace(strips: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    sums = _running_sums(strips)
-    ilm = _best_path(_ilm_scores(sums), 0.035, 12)
-    band = _best_path(_rpe_scores(sums, ilm), 0.07, 8)
-    return ilm, _best_path(_outer_edge_scores(sums, band), 0.06, 8)
-
-
-@njit(cache=True, nogil=True, fastmath=True)
+@_compiled
 def _running_sums(strips: np.ndarray) -> np.ndarray:
     """Sums down each strip, padded by PAD, after evening out shadows and dim flanks."""
     count, height = strips.shape
@@ -50,78 +101,93 @@ def _running_sums(strips: np.ndarray) -> np.ndarray:
             sums[x, PAD + y + 1] = total
         sums[x, PAD + height + 1 :] = total
         # Haze goes on above the image, so that the top edge is no step.
-        haze = min(sums[x, PAD + 6] / 6, MAX_HAZE)
+        haze = min(sums[x, PAD + HAZE_ROWS] / HAZE_ROWS, MAX_HAZE)
         for y in range(PAD):
             sums[x, y] = haze * (y - PAD)
         for y in range(0, height, 2):
-            peaks[x] = max(peaks[x], (sums[x, PAD + y + 8] - sums[x, PAD + y]) / 8)
+            peaks[x] = max(peaks[x], _mean_grey(sums[x], y, 0, PEAK_ROWS))
     for x in range(count):
-        peak = peaks[max(x - 6, 0) : x + 7].mean()
-        sums[x] *= np.float32(1 / min(max(peak, 0.4), 1.2))
+        peak = peaks[max(x - PEAK_STRIPS, 0) : x + PEAK_STRIPS + 1].mean()
+        sums[x] *= np.float32(1 / min(max(peak, MIN_PEAK), MAX_PEAK))
     return sums
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(inline="always")
+def _mean_grey(sums: np.ndarray, row: int, start: int, stop: int) -> float:
+    """Of a strip from `row + start` to `row + stop`, given its running sums."""
+    return (sums[PAD + row + stop] - sums[PAD + row + start]) / (stop - start)
+
+
+@_compiled
 def _ilm_scores(sums: np.ndarray) -> np.ndarray:
     """A step from dark to bright, with thick tissue under it and none over it."""
     count, height = sums.shape[0], sums.shape[1] - 2 * PAD - 1
     scores = np.empty((count, height), np.float32)
     for x in range(count):
-        s = sums[x]
-        tissue_above, haze = np.float32(0), np.float32(MAX_HAZE)
+        strip = sums[x]
+        tissue_above, haze = 0.0, float(np.float32(MAX_HAZE))
         for y in range(height):
-            at = y + PAD
-            over, under = (s[at] - s[at - 4]) / 4, (s[at + 4] - s[at]) / 4
-            body = (s[at + 24] - s[at + 4]) / 20
-            haze = min(haze, (s[at] - s[at - 32]) / 32)
-            tissue_above += max((s[at - 2] - s[at - 10]) / 8 - max(haze, 0.0) - 0.14, 0.0)
-            step = min(under, 0.55) - min(over, 0.55)
-            scores[x, y] = step + 1.2 * min(body, 0.3) - min(0.09 * tissue_above, 0.8)
+            over, under = _mean_grey(strip, y, -STEP_ROWS, 0), _mean_grey(strip, y, 0, STEP_ROWS)
+            body = _mean_grey(strip, y, STEP_ROWS, BODY_ROWS)
+            haze = min(haze, _mean_grey(strip, y, -PAD, 0))
+            above = _mean_grey(strip, y, ABOVE_ROWS[0], ABOVE_ROWS[1])
+            tissue_above += max(above - max(haze, 0.0) - MIN_TISSUE_GREY, 0.0)
+            step = min(under, MAX_STEP_GREY) - min(over, MAX_STEP_GREY)
+            scores[x, y] = (
+                step
+                + BODY_WEIGHT * min(body, MAX_BODY_GREY)
+                - min(TISSUE_ABOVE_WEIGHT * tissue_above, MAX_TISSUE_ABOVE_COST)
+            )
     return scores
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@_compiled
 def _rpe_scores(sums: np.ndarray, ilm: np.ndarray) -> np.ndarray:
     """The deepest bright band: not the nerve fibres, nor photoreceptors lifted by fluid."""
     count, height = sums.shape[0], sums.shape[1] - 2 * PAD - 1
     scores = np.full((count, height), -1.0, np.float32)
     for x in range(count):
-        s = sums[x]
-        brightest_below = np.float32(0)
+        strip = sums[x]
+        brightest_below = 0.0
         for y in range(height - 1, min(ilm[x] + MIN_THICKNESS, height - 2), -1):
-            at = y + PAD
-            band = min((s[at + 3] - s[at - 3]) / 6, 1.1)
-            under = (s[at + 16] - s[at + 6]) / 10
-            brightest_below = max(brightest_below, (s[at + 15] - s[at + 9]) / 6)
-            near_ilm = max(1 - (y - ilm[x]) / 48, 0.0)
-            outshone = max(brightest_below - 0.7 * band, 0.0)
-            scores[x, y] = band + 0.25 * (band - under) - 1.0 * outshone - 0.9 * near_ilm
+            band = min(_mean_grey(strip, y, RPE_ROWS[0], RPE_ROWS[1]), MAX_RPE_GREY)
+            choroid = _mean_grey(strip, y, CHOROID_ROWS[0], CHOROID_ROWS[1])
+            deeper_band = _mean_grey(strip, y, DEEPER_BAND_ROWS[0], DEEPER_BAND_ROWS[1])
+            brightest_below = max(brightest_below, deeper_band)
+            near_ilm = max(1 - (y - ilm[x]) / NERVE_FIBRE_ROWS, 0.0)
+            scores[x, y] = (
+                band
+                + CHOROID_WEIGHT * (band - choroid)
+                - max(brightest_below - DEEPER_BAND_SHARE * band, 0.0)
+                - NERVE_FIBRE_COST * near_ilm
+            )
     return scores
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@_compiled
 def _outer_edge_scores(sums: np.ndarray, band: np.ndarray) -> np.ndarray:
+    """A step from bright to dark just under the middle of the RPE."""
     count, height = sums.shape[0], sums.shape[1] - 2 * PAD - 1
     scores = np.full((count, height), -1.0, np.float32)
     for x in range(count):
-        s = sums[x]
-        for y in range(band[x], min(band[x] + 13, height)):
-            at = y + PAD
-            scores[x, y] = (s[at] - s[at - 4]) / 4 - (s[at + 6] - s[at]) / 6
+        strip = sums[x]
+        for y in range(band[x], min(band[x] + EDGE_SEARCH_ROWS, height)):
+            over = _mean_grey(strip, y, -STEP_ROWS, 0)
+            scores[x, y] = over - _mean_grey(strip, y, 0, UNDER_EDGE_ROWS)
     return scores
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@_compiled
 def _best_path(scores: np.ndarray, slope_cost: float, max_step: int) -> np.ndarray:
-    """The left-to-right path of highest score. Gentle slopes are nearly free."""
+    """The row in each strip of the left-to-right path of highest score, by dynamic programming."""
     count, height = scores.shape
     steps = np.abs(np.arange(-max_step, max_step + 1))
-    costs = (slope_cost * np.maximum(steps - 0.6, 0)).astype(np.float32)
-    totals = np.full((count, height + 2 * max_step), -1e9, np.float32)
+    costs = (slope_cost * np.maximum(steps - FREE_SLOPE, 0)).astype(np.float32)
+    totals = np.full((count, height + 2 * max_step), UNREACHABLE, np.float32)
     totals[0, max_step:-max_step] = scores[0]
     best = np.empty(height, np.float32)
     for x in range(1, count):
-        best[:] = -1e9
+        best[:] = UNREACHABLE
         for step in range(len(costs)):
             previous, cost = totals[x - 1, step : step + height], costs[step]
             for y in range(height):

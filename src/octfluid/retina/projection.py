@@ -16,7 +16,7 @@ REACH_UM = 320
 
 
 @dataclass(frozen=True, eq=False)
-class Fundus:
+class Projection:
     """Square cells of `CELL_UM` over a volume, however its B-scans are spaced.
 
     A map has a value for each cell, as (across the B-scans, along them), and is NaN where nothing
@@ -35,7 +35,7 @@ class Fundus:
     --------
     >>> from octfluid.phantom import Disease, make_phantom
     >>> result = make_phantom((25, 240, 256), Disease.none()).as_segmentation()
-    >>> Fundus.of(result).to_map(result.rpe - result.ilm).shape
+    >>> Projection.of(result).to_map(result.rpe - result.ilm).shape
     (118, 116)
     """
 
@@ -46,7 +46,7 @@ class Fundus:
     along_um: np.ndarray
 
     @classmethod
-    def of(cls, result: Segmentation) -> "Fundus":
+    def of(cls, result: Segmentation) -> "Projection":
         """The cells over a volume that has a spacing."""
         geometry, (count, _, columns) = result.scan.geometry, result.scan.shape
         bscans = geometry.bscan_positions(count)
