@@ -3,6 +3,7 @@
 import struct
 
 import construct
+import imagecodecs
 import numpy as np
 import pydicom
 import scipy.io
@@ -11,9 +12,14 @@ import tifffile
 from eyepy.io.he.vol_reader import vol_format
 from PIL import Image
 from pydicom import Dataset
+from pydicom.encaps import encapsulate
 from pydicom.uid import ExplicitVRLittleEndian, OphthalmicTomographyImageStorage, generate_uid
 
 IDENTITY = ("Müller", "ller^", "ID-4711", "19470305", "1947-03-05")
+SMALL = np.random.default_rng(0).integers(1, 255, (5, 40, 50), np.uint8)
+STEPS = (120, 3.9, 11.5)
+FUNDUS = np.random.default_rng(1).integers(0, 256, (8, 10), np.uint8)
+FUNDUS_MM = 0.5
 
 
 def linear(pixels):
@@ -89,11 +95,16 @@ def vol(folder, pixels, spacing, positions=None, pattern=3, values=None):
     ]
     header = {"size_x": columns, "n_bscans": count, "size_y": rows, "scan_pattern": pattern}
     header |= dict(zip(("distance", "scale_y", "scale_x"), np.array(spacing) / 1000, strict=True))
-    header |= {"size_x_slo": 8, "size_y_slo": 8, "scale_x_slo": 1, "scale_y_slo": 1}
+    header |= {
+        "size_x_slo": 10,
+        "size_y_slo": 8,
+        "scale_x_slo": FUNDUS_MM,
+        "scale_y_slo": FUNDUS_MM,
+    }
     header |= {"scan_position": "OS", "id": "1", "reference_id": "1", "patient_id": "ID-4711"}
     header |= {"dob": "1947-03-05", "visit_date": "2024-05-06"}
     header |= dict.fromkeys(("grid_type", "grid_offset", "grid_type1", "grid_offset1"), 0)
-    header |= {"prog_id": "", "localizer": np.zeros((8, 8), np.uint8), "bscans": bscans}
+    header |= {"prog_id": "", "localizer": FUNDUS, "bscans": bscans}
     ticks = (
         (np.datetime64("2024-05-06T10") - np.datetime64("1601-01-01T00")).astype(int) * 36 * 10**9
     )
@@ -110,60 +121,166 @@ def _build_vol(header, ticks):
     return construct.Struct(*fields).build(header | {"exam_time": ticks})
 
 
-def xml(folder, pixels, spacing, positions=None, eye="L"):
-    images = []
-    for index, (bscan, y) in enumerate(
-        zip(pixels, rows_mm(pixels, spacing, positions), strict=True)
-    ):
-        name = f"{(index * 5 + 3) % 17:X}.tif"
-        Image.fromarray(bscan).convert("RGB").save(folder / name)
-        images.append(
-            f"<Image><ImageType><Type>OCT</Type></ImageType><OphthalmicAcquisitionContext>"
-            f"<Width>{bscan.shape[1]}</Width><Height>{len(bscan)}</Height>"
-            f"<ScaleX>{spacing[2] / 1000}</ScaleX><ScaleY>{spacing[1] / 1000}</ScaleY>"
-            f"<Start><Coord><X>1</X><Y>{y}</Y></Coord></Start>"
-            f"<End><Coord><X>7</X><Y>{y}</Y></Coord></End></OphthalmicAcquisitionContext>"
+def xml(folder, pixels, spacing, positions=None, eye="L", cut_down=False):
+    """With `cut_down`, as hospital systems keep it: the Series alone, and the pictures renamed."""
+
+    def image(kind, name, picture, scale, place=""):
+        saved = f"OCT L 1 [{name}].tif" if cut_down else name
+        Image.fromarray(picture).convert("RGB").save(folder / saved)
+        return (
+            f"<Image><ImageType><Type>{kind}</Type></ImageType><OphthalmicAcquisitionContext>"
+            f"<Width>{picture.shape[1]}</Width><Height>{len(picture)}</Height>"
+            f"<ScaleX>{scale[1]}</ScaleX><ScaleY>{scale[0]}</ScaleY>{place}"
+            "</OphthalmicAcquisitionContext>"
             rf"<ImageData><ExamURL>file:///C:\Müller\{name}</ExamURL></ImageData></Image>"
         )
-    (folder / "v.xml").write_text(
+
+    images = [image("LOCALIZER", "5DD37430.tif", FUNDUS, (FUNDUS_MM, FUNDUS_MM))]
+    for index, y in enumerate(rows_mm(pixels, spacing, positions)):
+        line = (
+            f"<Start><Coord><X>1</X><Y>{y}</Y></Coord></Start>"
+            f"<End><Coord><X>7</X><Y>{y}</Y></Coord></End>"
+        )
+        name, scale = f"{(index * 5 + 3) % 17:X}.tif", np.divide(spacing[1:], 1000)
+        images.append(image("OCT", name, pixels[index], scale, line))
+    series = f"<Series><Type>Volume</Type><Laterality>{eye}</Laterality>{''.join(images)}</Series>"
+    whole = (
         "<HEDX><BODY><Patient><LastName>Müller</LastName><PatientID>ID-4711</PatientID><Study>"
-        "<StudyDate><Date><Year>2024</Year><Month>5</Month><Day>6</Day></Date></StudyDate><Series>"
-        f"<Type>Volume</Type><Laterality>{eye}</Laterality>{''.join(images)}"
-        "</Series></Study></Patient></BODY></HEDX>",
-        encoding="latin-1",
+        "<StudyDate><Date><Year>2024</Year><Month>5</Month><Day>6</Day></Date></StudyDate>"
+        f"{series}</Study></Patient></BODY></HEDX>"
     )
+    (folder / "v.xml").write_text(series if cut_down else whole, encoding="latin-1")
     return folder / "v.xml"
 
 
-def e2e(folder, series, spacing):
-    """`series` maps an eye's letter to pixels. A B-scan of zeros is left out of the file."""
-    records = [(-1, -1, 9, "Müller".encode("latin-1").ljust(127, b"\0"))]
-    for number, (eye, pixels) in enumerate(series.items(), 1):
-        count, rows, columns = pixels.shape
-        records.append((number, -1, 11, bytes(14) + eye.encode() + bytes(12)))
-        for index in np.flatnonzero(pixels.any((1, 2))):
-            y, half = -index * spacing[0] / 289.6, columns * spacing[2] / 289.6 / 2
-            facts = struct.pack(
-                "<3I4fI2f", 0, rows, columns, -half, y, half, y, 0, 0, spacing[1] / 1000
-            )
-            facts += bytes(20) + struct.pack(
-                "<4I12xQ", columns, count, index, 3, 133594632000000000
-            )
-            codes = float16_codes(linear(pixels[index]))
-            image = struct.pack("<5I", codes.nbytes, 35652097, codes.size, rows, columns)
-            records += [(number, 2 * index, 10004, facts.ljust(428, b"\0"))]
-            records += [(number, 2 * index, 2**30, image + codes.tobytes())]
-    entries, body, start = b"", b"", 140 + 44 * len(records)
-    for place, (number, bscan, kind, content) in enumerate(records):
-        ids = struct.pack("<4i2H2I", 1, 1 if number > 0 else -1, number, bscan, 1, 0, kind, 0)
-        at = start + len(body)
-        entries += struct.pack("<4I", 140 + 44 * place, at, len(content), 0) + ids
-        body += struct.pack("<12s5I", b"MDbData", 0, 0, at, len(content), 0) + ids + content
-    head = struct.pack("<12sI20x", b"CMDb", 100)
-    head += struct.pack("<12sI20x4I", b"MDbMDir", 100, 512, 88, 0, 0)
-    head += struct.pack("<12sI20x4I", b"MDbDir", 100, len(records), 88, 0, 0)
-    (folder / "v.e2e").write_bytes(head + entries + body)
+def xml_cut_down(folder, pixels, spacing):
+    return xml(folder, pixels, spacing, cut_down=True)
+
+
+E2E_IMAGE, E2E_POSITION, E2E_REGISTRATION = 2**30, 10004, 10012
+
+
+def e2e_series(number, pixels, spacing, eye="R", lines=None, centre=None):
+    """The records of one series, each as (series, slice, type, body).
+
+    As in a device's file, every straight B-scan has the code 1, in a raster too. With a `centre`
+    they are circles, of code 2, which end where they start. `lines` are in degrees.
+    """
+    count, rows, columns = pixels.shape
+    if lines is None:
+        half = columns * spacing[2] / 289.6 / 2
+        lines = [(-half, y, half, y) for y in -np.arange(count) * spacing[0] / 289.6]
+    fundus = struct.pack("<5I", FUNDUS.nbytes, 0x02010201, FUNDUS.size, *FUNDUS.shape)
+    records = [
+        (number, -1, 11, bytes(14) + eye.encode() + bytes(12)),
+        (number, -1, E2E_IMAGE, fundus + FUNDUS.tobytes()),
+    ]
+    for index, (bscan, line) in enumerate(zip(pixels, lines, strict=True)):
+        position = bytearray(428)
+        middle = centre or np.reshape(line, (2, 2)).mean(0)
+        struct.pack_into("<2I4f", position, 4, rows, columns, *line)
+        struct.pack_into("<f", position, 36, spacing[1] / 1000)
+        struct.pack_into("<4I2f", position, 60, columns, count, index, 2 if centre else 1, *middle)
+        struct.pack_into("<Q", position, 88, 133594632000000000)
+        codes = float16_codes(linear(bscan))
+        image = struct.pack("<5I", codes.nbytes, 0x02200201, codes.size, rows, columns)
+        records.append((number, 2 * index, E2E_POSITION, bytes(position)))
+        records.append((number, 2 * index, E2E_IMAGE, image + codes.tobytes()))
+    return records
+
+
+def e2e_registration(number, index, scale=1, lateral=0, shear=0, depth=0):
+    values = (scale, 0, lateral, 0, 0, 0, shear, 1, depth, 0, 0, 0)
+    return number, 2 * index, E2E_REGISTRATION, struct.pack("<I12f48x", 1, *values)
+
+
+def e2e_file(folder, records, prefix=False, per_directory=512):
+    """A record whose body is None gets an entry that points past the end of the file."""
+    records = [(-1, -1, 9, "Müller".encode("latin-1").ljust(131, b"\0")), *records]
+    content, previous = b"", 0
+    for first in range(0, len(records), per_directory):
+        part, here = records[first : first + per_directory], 88 + len(content)
+        entries, bodies = b"", b""
+        for number, bscan, kind, body in part:
+            ids = struct.pack("<4i2H2I", 1, 1 if number > 0 else -1, number, bscan, 1, 0, kind, 0)
+            own, at = here + 52 + len(entries), here + 52 + 44 * len(part) + len(bodies)
+            place = (2**31, 1000) if body is None else (at, len(body))
+            entries += struct.pack("<4I", own, *place, 0) + ids
+            if body is not None:
+                bodies += struct.pack("<12s5I", b"MDbData", 0, own, *place, 0) + ids + body
+        directory = struct.pack("<12sI20x4I", b"MDbDir", 100, len(part), here, previous, 0)
+        content, previous = content + directory + entries + bodies, here
+    head = b"E2EMultipleVolumeFile".ljust(64, b"\0") if prefix else b""
+    head += struct.pack("<12sI20x", b"CMDb", 100)
+    head += struct.pack("<12sI20x4I", b"MDbMDir", 100, 512, previous, 0, 0)
+    (folder / "v.e2e").write_bytes(head + content)
     return folder / "v.e2e"
+
+
+def e2e(folder, series, spacing):
+    """`series` is pixels, or maps each eye's letter to them."""
+    by_eye = series if isinstance(series, dict) else {"L": series}
+    records = []
+    for number, (eye, pixels) in enumerate(by_eye.items(), 1):
+        records += e2e_series(number, pixels, spacing, eye)
+    return e2e_file(folder, records, per_directory=8)
+
+
+def _jpeg2000(pixels):
+    return imagecodecs.jpeg2k_encode(pixels, codecformat="j2k", reversible=True)
+
+
+def topcon(folder, pixels, spacing, kind="FDA", mode=2, eye=1, old=False):
+    """The records of a 3D OCT-1000's files. With `old`, their earlier forms."""
+    count, rows, columns = pixels.shape
+    sizes = struct.pack("<3d", columns * spacing[2] / 1000, count * spacing[0] / 1000, spacing[1])
+    records = {
+        b"@PATIENT_INFO_02": b"ID-4711".ljust(64, b"\0") + "Müller".encode("latin-1").ljust(551),
+        b"@CAPTURE_INFO_02": struct.pack("<2B104x6H", eye, mode, 2024, 5, 6, 9, 23, 36),
+        b"@PARAM_SCAN_02" if old else b"@PARAM_SCAN_04": bytes(21 if old else 12) + sizes,
+    }
+    box = struct.pack("<8I", 2, 1, 8, 6, 0, 0, 1, 1)
+    blue_green_red = np.dstack([FUNDUS // 4, FUNDUS // 2, FUNDUS])
+    fundus = struct.pack("<4I", *FUNDUS.shape[::-1], 24, 1)
+    if kind == "FDS":
+        raw = (pixels.astype("<u2") * 100 + 9000).tobytes()
+        head = struct.pack("<B4IBI", mode, columns, rows, 16, count, 0, len(raw))
+        records[b"@IMG_SCAN_03"], records[b"@REGIST_SCAN_02"] = head + raw, box
+        picture = blue_green_red.tobytes()
+        records[b"@IMG_OBS"] = fundus + struct.pack("<BI", 0, len(picture)) + picture
+    else:
+        head = struct.pack("<B8x4I", mode, columns, rows, count, 0xA02)
+        bscans = [struct.pack("<I", len(each)) + each for each in map(_jpeg2000, pixels)]
+        records[b"@IMG_JPEG"], records[b"@EFFECTIVE_SCAN_RANGE"] = head + b"".join(bscans), box
+        picture = _jpeg2000(blue_green_red)
+        records[b"@IMG_FUNDUS"] = fundus + struct.pack("<2I", 0xA02, len(picture)) + picture
+    content = b"FOCT" + kind.encode() + struct.pack("<2I", 1, 1001)
+    for name, body in records.items():
+        content += bytes([len(name)]) + name + struct.pack("<I", len(body)) + body
+    path = folder / ("v.fds" if kind == "FDS" else "v.fda")
+    path.write_bytes(content + b"\0")
+    return path
+
+
+def topcon_fds(folder, pixels, spacing):
+    return topcon(folder, pixels, spacing, "FDS")
+
+
+def imagej(folder, pixels, spacing, one_directory=False, unit="um", per_um=1):
+    step, depth, width = np.multiply(spacing, per_um).tolist()
+    tifffile.imwrite(
+        folder / "v.tif",
+        pixels,
+        imagej=True,
+        truncate=one_directory,
+        resolution=(1 / width, 1 / depth),
+        metadata={"axes": "ZYX", "spacing": step, "unit": unit},
+    )
+    return folder / "v.tif"
+
+
+def imagej_one_directory(folder, pixels, spacing):
+    return imagej(folder, pixels, spacing, one_directory=True)
 
 
 def item(**attributes):
@@ -221,6 +338,19 @@ def dicom_jpeg2000(folder, pixels, spacing):
     return dicom(folder, pixels, spacing, pydicom.uid.JPEG2000Lossless, planes=False)
 
 
+def dicom_lossless_jpeg(folder, pixels, spacing, encode=imagecodecs.ljpeg_encode, **options):
+    """As Zeiss exports it."""
+    dataset = dicom_dataset(pixels, spacing, Manufacturer="Carl Zeiss Meditec", **options)
+    dataset.PixelData = encapsulate([encode(bscan) for bscan in pixels])
+    dataset.file_meta.TransferSyntaxUID = pydicom.uid.JPEGLosslessSV1
+    dataset.save_as(folder / "IM0001", enforce_file_format=True)
+    return folder / "IM0001"
+
+
+def dicom_jpeg_ls(folder, pixels, spacing):
+    return dicom(folder, pixels, spacing, pydicom.uid.JPEGLSLossless)
+
+
 def dicom_files(folder, pixels, spacing, planes=True):
     (folder / "series").mkdir()
     for index, bscan in enumerate(pixels):
@@ -231,5 +361,12 @@ def dicom_files(folder, pixels, spacing, planes=True):
     return folder / "series"
 
 
-WITH_SPACING = [itk, mhd, mha, vol, xml, dicom, dicom_jpeg2000, dicom_files]
+WITH_SPACING = [
+    *(itk, mhd, mha, imagej, imagej_one_directory, vol, xml, xml_cut_down, e2e, topcon, topcon_fds),
+    *(dicom, dicom_jpeg2000, dicom_lossless_jpeg, dicom_jpeg_ls, dicom_files),
+]
 WITHOUT_SPACING = [stack, tiff, npy, mat]
+
+
+def name_of(writer):
+    return writer.__name__

@@ -98,7 +98,7 @@ def assemble(headers: Sequence[Header], empty_files: int = 0) -> Volume:
         warnings.append(f"Files of the series that hold no pixels were left out: {empty}.")
     first = whole[0]
     stated = stated_spacing(frames)
-    placed = place(frames, Geometry(stated, eye=first.eye), first.size[1])
+    placed = place(frames, Geometry(stated, first.pattern, eye=first.eye), first.size[1])
     geometry = placed.geometry
     warnings += placed.warnings
 

@@ -4,6 +4,7 @@ No element that holds identity is touched, so pydicom never decodes one.
 """
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -12,7 +13,7 @@ import pydicom
 from pydicom import Dataset, uid
 from pydicom.multival import MultiValue
 
-from octfluid.core.geometry import Eye
+from octfluid.core.geometry import Eye, Pattern
 from octfluid.core.scan import check_size
 from octfluid.formats.guard import guarded
 from octfluid.formats.heidelberg import EYES
@@ -30,6 +31,15 @@ PHOTOGRAPH_CLASSES = (
 )
 EN_FACE_CLASS = uid.OphthalmicOpticalCoherenceTomographyEnFaceImageStorage
 FLOW_CLASS = uid.OphthalmicOpticalCoherenceTomographyBscanVolumeAnalysisStorage
+# The codes of DICOM's scan patterns (CID 4272) that are no volume.
+PATTERNS: Mapping[str, Pattern] = {
+    "128282": "radial",
+    "128283": "radial",  # a cross
+    "128284": "circle",
+    "128285": "circle",  # several, round one centre
+    "128287": "radial",  # with circles
+    "128288": "radial",  # a grid of lines that cross
+}
 LOCATION, MEASURES = "OphthalmicFrameLocationSequence", "PixelMeasuresSequence"
 
 
@@ -77,6 +87,7 @@ class Header:
     frames: tuple[Frame, ...]
     promised_bytes: int  # the least that the pixels could take in the file
     has_pixels: bool  # False for a file that was cut off, or written without them
+    pattern: Pattern  # "volume" leaves it to the frames' positions
     eye: Eye | None
     dates: Dates
     burned_in: bool
@@ -121,6 +132,7 @@ def _header(path: Path, data: Dataset) -> Header:
         frames=frames,
         promised_bytes=count * frame_bytes,
         has_pixels=bool(frames and pixels is not None and pixels.length),
+        pattern=_pattern(data),
         eye=_eye(data),
         dates=Dates(
             _date(data, "AcquisitionDateTime") or _date(data, "AcquisitionDate"),
@@ -181,6 +193,11 @@ def _frame(path: Path, data: Dataset, index: int) -> Frame:
         orientation=str(_attribute(data, index, LOCATION, "OphthalmicImageOrientation") or ""),
         localizer_uid=str(_attribute(data, index, LOCATION, "ReferencedSOPInstanceUID") or ""),
     )
+
+
+def _pattern(data: Dataset) -> Pattern:
+    codes = data.get("ScanPatternTypeCodeSequence")
+    return PATTERNS.get(str(codes[0].get("CodeValue")), "volume") if codes else "volume"
 
 
 def _eye(data: Dataset) -> Eye | None:

@@ -54,7 +54,7 @@ def place(frames: Sequence[Frame], stated: Geometry, columns: int) -> Placement:
     frames : sequence of Frame
         In the order of their instance numbers.
     stated : Geometry
-        With the header's own spacing.
+        With the header's own spacing and scan pattern.
     columns : int
         A-scans in a frame.
 
@@ -66,6 +66,8 @@ def place(frames: Sequence[Frame], stated: Geometry, columns: int) -> Placement:
     if any(curved):
         pattern = as_pattern(stated, "circle" if all(curved) else "radial")
         return Placement.as_stored(pattern, len(frames))
+    if stated.pattern != "volume":
+        return Placement.as_stored(as_pattern(stated, stated.pattern), len(frames))
     by_planes, by_lines = _by_planes(frames, stated), _by_lines(frames, stated, columns)
     if by_planes and by_lines:
         placed = _reconcile(by_planes, by_lines)

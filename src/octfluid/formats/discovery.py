@@ -4,6 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -69,7 +70,9 @@ def search(inputs: Sequence[Path | str], stack: bool = False) -> Search:
             raise OctfluidError("\n".join([f"no scans were found in {path}", *others]))
         found += inside
     for folder, files in named.items():
-        found += _sources(folder, folder, {file: format_of(file) for file in files}, stack)
+        formats = {file: format_of(file) for file in files}
+        listed = _listed_pictures(formats)
+        found += _sources(folder, folder, {f: formats[f] for f in files if f not in listed}, stack)
 
     sources = {each.key: each for each in found if isinstance(each, Source)}
     passed_over = tuple(dict.fromkeys(each for each in found if isinstance(each, PassedOver)))
@@ -161,9 +164,13 @@ def _in_folder(
     """In a folder, unlike among files that the user names, a file need not be a scan."""
     formats = {file: format_of(file) for file in files}
     has_metaimage = table.METAIMAGE in formats.values()
+    has_export, listed = table.HEYEX_XML in formats.values(), _listed_pictures(formats)
     scans = {}
     for file, kind in formats.items():
-        if file.name.lower() == RETOUCH_MASK:
+        if has_export and kind == table.IMAGE:  # as loose B-scans they would count twice
+            if file not in listed:
+                yield PassedOver(file, "a picture that the HEYEX XML file beside it does not list")
+        elif file.name.lower() == RETOUCH_MASK:
             yield PassedOver(file, "a grader's mask")
         elif kind != table.UNKNOWN:
             scans[file] = kind
@@ -186,10 +193,7 @@ def _sources(
         return [file for file, other in files.items() if other == kind]
 
     images, taken = of_kind(table.IMAGE), set()
-    if exports := of_kind(table.HEYEX_XML):
-        yield from _unlisted_pictures(exports, images)
-        taken.update(images)
-    elif stack and len(images) > 1:
+    if stack and len(images) > 1:
         yield source(table.STACK, images, folder)
         taken.update(images)
 
@@ -213,19 +217,15 @@ def _sources(
             yield from _each_series(whole) if kind.several_series else [whole]
 
 
-def _unlisted_pictures(exports: list[Path], images: list[Path]) -> list[PassedOver]:
-    """The pictures beside a HEYEX XML file are its B-scans, and never scans of their own."""
-    from octfluid.formats.heyex_xml import listed_pictures
-
+def _listed_pictures(files: dict[Path, Format]) -> set[Path]:
+    """The B-scans and fundus pictures of the HEYEX XML exports among some files."""
     listed: set[Path] = set()
-    for export in exports if images else []:
-        try:
-            with reading():
-                listed |= listed_pictures(export)
-        except UnreadableError:
-            continue  # the export itself fails by name
-    reason = "a picture that the HEYEX XML file beside it does not list"
-    return [PassedOver(image, reason) for image in images if image not in listed]
+    for export in (file for file, kind in files.items() if kind == table.HEYEX_XML):
+        from octfluid.formats.heyex_xml import listed_pictures
+
+        with suppress(UnreadableError), reading():  # the export itself then fails by name
+            listed |= listed_pictures(export)
+    return listed
 
 
 def _each_series(whole: Source) -> list[Source]:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
@@ -28,6 +28,8 @@ from octfluid.formats.series import (
 MAX_BYTES = 200_000_000
 CONTEXT = "OphthalmicAcquisitionContext"
 
+Pictures = Mapping[str, Path]  # those in an export's folder, by their names in lower case
+
 
 def describe(paths: Sequence[Path]) -> list[SeriesOrError]:
     """Each OCT series of an export."""
@@ -48,8 +50,8 @@ def describe(paths: Sequence[Path]) -> list[SeriesOrError]:
 def listed_pictures(path: Path) -> set[Path]:
     """The pictures in an export's folder that it refers to."""
     pictures = _pictures_beside(path)
-    images = _parse(path).iter("Image")
-    return {file for image in images for file in _matches(_file_name(image), pictures)}
+    names = map(_file_name, _parse(path).iter("Image")) if path.is_file() else ()
+    return {file for name in names for file in _matches(name, pictures)}
 
 
 def _parse(path: Path) -> Element:
@@ -61,7 +63,7 @@ def _parse(path: Path) -> Element:
         return ElementTree.fromstring(text)
 
 
-def _series(path: Path, series: Element, day: str | None, pictures: list[Path]) -> Series:
+def _series(path: Path, series: Element, day: str | None, pictures: Pictures) -> Series:
     bscans = _images(series, "OCT")
     first, pattern = bscans[0], _pattern(series)
     spacing = Spacing.from_header(
@@ -134,9 +136,9 @@ def _date(study: Element) -> str | None:
     return examination_date(*parts)
 
 
-def _pictures_beside(path: Path) -> list[Path]:
+def _pictures_beside(path: Path) -> Pictures:
     files = (file for file in path.parent.iterdir() if not file.name.startswith("."))
-    return [file for file in files if file.suffix.lower() in images.SUFFIXES]
+    return {file.name.lower(): file for file in files if file.suffix.lower() in images.SUFFIXES}
 
 
 def _file_name(image: Element) -> str:
@@ -144,21 +146,19 @@ def _file_name(image: Element) -> str:
     return re.split(r"[\\/]", image.findtext("ImageData/ExamURL", ""))[-1].strip()
 
 
-def _matches(name: str, pictures: list[Path]) -> list[Path]:
+def _matches(name: str, pictures: Pictures) -> list[Path]:
     """By name; else by its stem as a whole word, as 5DD37430 is in `OCT R 1 [5DD37430.jpg].jpg`."""
-    stem = name.rpartition(".")[0].lower()
-    if not stem:
-        return []
-    candidates = [file for file in pictures if stem in file.name.lower()]
+    name = name.lower()
+    if name in pictures:
+        return [pictures[name]]
+    stem = name.rpartition(".")[0]
     word = re.compile(rf"(?<![a-z0-9]){re.escape(stem)}(?![a-z0-9])")
-    return (
-        [file for file in candidates if file.name.lower() == name.lower()]
-        or [file for file in candidates if f"[{name.lower()}]" in file.name.lower()]
-        or [file for file in candidates if word.search(file.name.lower())]
-    )
+    renamed = [other for other in pictures if stem and stem in other and word.search(other)]
+    in_brackets = [other for other in renamed if f"[{name}]" in other]
+    return [pictures[other] for other in in_brackets or renamed]
 
 
-def _picture(path: Path, image: Element, pictures: list[Path]) -> Path:
+def _picture(path: Path, image: Element, pictures: Pictures) -> Path:
     matches = _matches(_file_name(image), pictures)
     if len(matches) > 1:
         raise UnreadableError("several pictures in the folder have the name of one of its images")

@@ -9,7 +9,7 @@ import tifffile
 
 from octfluid.core.errors import UnreadableError
 from octfluid.core.geometry import UM_PER_MM, Geometry, Spacing
-from octfluid.core.scan import check_size
+from octfluid.core.scan import MAX_BSCANS, check_size
 from octfluid.formats.colour import single_channel
 from octfluid.formats.guard import guarded
 from octfluid.formats.placeholders import without_placeholder
@@ -21,6 +21,7 @@ UM_PER_UNIT = {
     "mm": UM_PER_MM,
     "nm": 0.001,
 }
+MAX_PAGES = 2 * MAX_BSCANS  # each B-scan may come with a thumbnail
 TRUNCATED = "the file is truncated: pages are missing"
 
 
@@ -28,7 +29,7 @@ def describe_tiff(path: Path, labels: bool) -> Series:
     """The B-scans of a file. With `labels` it is a mask, and a palette's indices are kept."""
     with guarded("TIFF"), tifffile.TiffFile(path) as tiff:
         first = tiff.pages.first
-        pages = [page.aspage() for page in tiff.pages]
+        pages = _pages(tiff)
         sizes = [(int(page.imagelength), int(page.imagewidth)) for page in pages]
         size = Counter(sizes).most_common(1)[0][0]
         kept = [index for index, other in enumerate(sizes) if other == size]
@@ -65,6 +66,18 @@ def describe_tiff(path: Path, labels: bool) -> Series:
     if len(kept) < len(pages):
         warnings += ("Pages of another size than the B-scans were left out.",)
     return Series((count, *size), load, (path,), geometry, warnings=warnings)
+
+
+def _pages(tiff: tifffile.TiffFile) -> list[tifffile.TiffPage]:
+    """Each page points at the next, so a damaged file can lead round in a circle for ever."""
+    pages: dict[int, tifffile.TiffPage] = {}
+    for page in tiff.pages:
+        if page.offset in pages:
+            raise UnreadableError("the file is damaged: its pages point at each other")
+        if len(pages) == MAX_PAGES:
+            raise UnreadableError(f"it is over the limit of {MAX_BSCANS:,} B-scans")
+        pages[page.offset] = page.aspage()
+    return list(pages.values())
 
 
 def _stated_count(tiff: tifffile.TiffFile, size: tuple[int, int]) -> int:

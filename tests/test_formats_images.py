@@ -1,0 +1,80 @@
+"""Pictures, stacks of them, and ImageJ's TIFF."""
+
+import numpy as np
+import pytest
+import tifffile
+import writers
+from PIL import Image
+from writers import SMALL, STEPS
+
+from octfluid import UnreadableError, read
+from octfluid.formats.discovery import discover
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB", "RGBA", "LA", "P"])
+def test_picture_modes(mode, tmp_path):
+    image = Image.fromarray(SMALL[0])
+    (image.convert("RGB").quantize() if mode == "P" else image.convert(mode)).save(
+        tmp_path / "a.PNG"
+    )
+    assert np.array_equal(read(tmp_path / "a.PNG").pixels, SMALL[:1])
+
+
+def test_three_bscans_in_a_tiff_are_not_one_colour_picture(tmp_path):
+    tifffile.imwrite(tmp_path / "v.tif", SMALL[:3], photometric="rgb", planarconfig="separate")
+    assert np.array_equal(read(tmp_path / "v.tif").pixels, SMALL[:3])
+
+
+def test_false_colour_is_refused(tmp_path):
+    Image.fromarray(np.dstack([SMALL[0], ~SMALL[0], SMALL[1]])).save(tmp_path / "a.png")
+    with pytest.raises(UnreadableError, match="false-colour"):
+        read(tmp_path / "a.png")
+
+
+def test_a_stack_leaves_out_its_localizer_and_notices_a_missing_file(tmp_path):
+    folder = writers.stack(tmp_path, SMALL)
+    Image.new("L", (64, 64)).save(folder / "scan0.png")
+    (folder / "._scan9.png").write_bytes(b"resource fork")
+    (folder / "scan11.png").unlink()
+    scan = read(folder, STEPS)
+    assert np.array_equal(scan.pixels, SMALL[[0, 1, 2, 4]])
+    assert scan.geometry.positions == (0, 120, 240, 480)
+    assert "scan0.png" in scan.warnings[0]
+    assert "scan0" not in discover([folder], stack=True)[0].without_names(scan.warnings[0])
+
+
+@pytest.mark.parametrize(
+    "names", [["OD_1", "OD_2", "OS_1", "OS_2"], ["S1_1", "S1_2", "S2_1", "S2_2"], ["1", "3", "6"]]
+)
+def test_files_that_are_not_one_volume_are_not_stacked(names, tmp_path):
+    for name in names:
+        Image.fromarray(SMALL[0]).save(tmp_path / f"{name}.png")
+    with pytest.raises(UnreadableError, match=r"names|irregular gaps"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize("one_directory", [False, True])
+@pytest.mark.parametrize(
+    ("unit", "per_um"), [("micron", 1), (r"\u00B5m", 1), ("mm", 1e-3), ("pixel", 1), ("inch", 1e-4)]
+)
+def test_imagej_stacks_open_whole_with_their_calibration(one_directory, unit, per_um, tmp_path):
+    scan = read(writers.imagej(tmp_path, SMALL, STEPS, one_directory, unit, per_um))
+    assert np.array_equal(scan.pixels, SMALL)
+    assert scan.spacing.steps == ((None,) * 3 if unit in ("pixel", "inch") else STEPS)
+
+
+def test_imagej_without_a_slice_spacing_gives_areas_only(tmp_path):
+    options = {"resolution": (1 / 11.5, 1 / 3.9), "metadata": {"unit": "um"}, "byteorder": ">"}
+    tifffile.imwrite(
+        tmp_path / "v.tif", SMALL * np.uint16(3), imagej=True, truncate=True, **options
+    )
+    scan = read(tmp_path / "v.tif")
+    assert np.array_equal(scan.pixels, SMALL * np.uint16(3))
+    assert scan.spacing.steps == (None, 3.9, 11.5)
+
+
+def test_the_channels_of_a_hyperstack_are_not_bscans(tmp_path):
+    channels = np.stack([SMALL, SMALL], axis=1)
+    tifffile.imwrite(tmp_path / "v.tif", channels, imagej=True, metadata={"axes": "ZCYX"})
+    with pytest.raises(UnreadableError, match="several channels"):
+        read(tmp_path / "v.tif")

@@ -1,0 +1,74 @@
+"""Zeiss's .img cubes."""
+
+import math
+
+import pytest
+import writers
+from writers import SMALL, STEPS
+
+from octfluid import UnreadableError, read
+from octfluid.formats.discovery import discover, search
+
+NAME = "{}_Macular Cube 512x128_3-25-2024_10-32-4_{}_sn12345_cube_{}.img"
+
+
+def cube(path, size=200 * 1024 * 200):
+    with path.open("wb") as file:
+        file.truncate(size)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("shape", "steps"),
+    [((128, 1024, 512), (46.875, 1.953, 11.719)), ((200, 1024, 200), (30, 1.953, 30))],
+)
+def test_the_two_cubes(shape, steps, tmp_path):
+    path = cube(tmp_path / NAME.format("P1", "OD", "z"), math.prod(shape))
+    with path.open("r+b") as file:
+        file.write(bytes([0, 7]))
+    scan = read(path)
+    assert (scan.shape, scan.pixels[0, -1, -2], scan.pixels[0].sum()) == (shape, 7, 7)
+    assert scan.spacing.steps == pytest.approx(steps, abs=1e-3)
+    assert scan.spacing.origins == ("nominal",) * 3
+    assert (scan.date, scan.geometry.bscan_direction) == ("2024-03-25", None)
+
+
+@pytest.mark.parametrize(
+    ("name", "eye"),
+    [
+        (NAME.format("RODRIGUEZ", "OS", "raw"), "OS"),
+        (NAME.format("OD_17", "OS", "z"), "OS"),
+        ("RODRIGUEZ_OS_cube.img", "OS"),
+        ("RODRIGUEZ.img", None),
+        ("OD_OS.img", None),
+    ],
+)
+def test_the_eye_is_a_whole_word_of_the_name(name, eye, tmp_path):
+    (source,) = discover([cube(tmp_path / name)])
+    assert source.describe().geometry.eye == eye
+
+
+def test_a_raw_cube_beside_its_corrected_twin_is_one_scan(tmp_path):
+    for patient, kind in (("A", "raw"), ("A", "z"), ("B", "raw")):
+        cube(tmp_path / NAME.format(patient, "OD", kind))
+    found = search([tmp_path])
+    assert [(s.name[0], s.name.rpartition("_")[2]) for s in found.sources] == [
+        ("A", "z"),
+        ("B", "raw"),
+    ]
+    assert [each.path.name for each in found.passed_over] == [NAME.format("A", "OD", "raw")]
+
+
+def test_other_sizes_say_what_to_export(tmp_path):
+    with pytest.raises(UnreadableError, match=r"Zeiss.*2,097,152 bytes.*Export"):
+        read(cube(tmp_path / "a_hidef.img", 2 * 1024 * 1024))
+
+
+def test_private_zeiss_dicom_says_what_to_export(tmp_path):
+    facts = {
+        "Manufacturer": "Carl Zeiss Meditec",
+        "SOPClassUID": "1.2.276.0.75.2.2.40.6",
+        "Modality": "OT",
+    }
+    with pytest.raises(UnreadableError, match=r"Zeiss.*Export"):
+        read(writers.dicom(tmp_path, SMALL, STEPS, **facts))
