@@ -68,7 +68,10 @@ class Fundus:
 
 
 def circle_path(start: ArrayLike, centre: ArrayLike) -> np.ndarray:
-    """The points of a circular B-scan, clockwise on the picture.
+    """The points of a circular B-scan.
+
+    It starts on the temporal side and passes over the top, so it runs clockwise in a right eye and
+    anticlockwise in a left one.
 
     Parameters
     ----------
@@ -82,9 +85,9 @@ def circle_path(start: ArrayLike, centre: ArrayLike) -> np.ndarray:
 
     Examples
     --------
-    >>> circle_path((10, 50), (50, 50))[CIRCLE_POINTS // 2].round().tolist()
-    [90.0, 50.0]
+    >>> circle_path((90, 50), (50, 50))[CIRCLE_POINTS // 4].round().tolist()
+    [50.0, 10.0]
     """
     x, y = np.subtract(start, centre)
-    angles = np.arctan2(y, x) + np.linspace(0, 2 * np.pi, CIRCLE_POINTS)
+    angles = np.arctan2(y, x) + np.linspace(0, -2 * np.pi if x > 0 else 2 * np.pi, CIRCLE_POINTS)
     return centre + np.hypot(x, y) * np.column_stack([np.cos(angles), np.sin(angles)])
