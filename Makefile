@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint schemas
 
 demo: .venv/.product
 	$(BIN)/octfluid demo
@@ -13,6 +13,9 @@ lint: .venv/.tests
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+schemas: .venv/.product
+	$(BIN)/python -m octfluid.store.schema docs/schemas
 
 .venv/.product: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+from studies import GreyMethod
 
 import octfluid
 from octfluid.core.segmentation import Algorithm, Segmentation
@@ -45,6 +46,14 @@ def wet():
 @pytest.fixture(scope="session")
 def dry():
     return make_phantom((1, 496, 512), Disease.none(), seed=2)
+
+
+@pytest.fixture
+def grey_method(monkeypatch):
+    """Studies that run in this process use `studies.GreyMethod` in place of the real methods."""
+    method = GreyMethod()
+    monkeypatch.setattr("octfluid.study.job.segment_scan", method)
+    return method
 
 
 def truth_of(phantom, scan=None, doubt=None, readable=None):

@@ -5,7 +5,7 @@ from conftest import SHARED, dice, needs_shared, read_csv, run
 from PIL import Image
 
 from octfluid import segment_study
-from octfluid.cohort.evaluation import evaluate
+from octfluid.analysis.evaluation import evaluate
 from octfluid.measurement.agreement import Counts
 
 

@@ -2,6 +2,8 @@
 
 import ast
 import doctest
+import importlib
+import inspect
 import re
 import subprocess
 import sys
@@ -10,7 +12,7 @@ from pathlib import Path
 import pytest
 from conftest import run, summary
 
-from octfluid.neutrosophic import estimator, transform
+import octfluid
 
 ROOT = Path(__file__).parents[1]
 
@@ -43,17 +45,36 @@ def test_help_imports_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
-@pytest.mark.parametrize("module", [estimator, transform])
-def test_docstring_examples(module):
-    failed, attempted = doctest.testmod(module)
+@pytest.fixture(scope="module")
+def beside_demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("docs")
+    run("demo", cwd=folder)
+    return folder
+
+
+def modules_with_examples():
+    paths = sorted((ROOT / "src").rglob("*.py"))
+    paths = [path.relative_to(ROOT / "src") for path in paths if b">>> " in path.read_bytes()]
+    return [".".join(path.with_suffix("").parts).removesuffix(".__init__") for path in paths]
+
+
+@pytest.mark.parametrize("name", modules_with_examples())
+def test_docstring_examples(name, beside_demo, monkeypatch):
+    monkeypatch.chdir(beside_demo)
+    failed, attempted = doctest.testmod(importlib.import_module(name))
     assert attempted > failed == 0
 
 
-def test_the_python_in_the_docs_runs(tmp_path):
-    run("demo", cwd=tmp_path)
+@pytest.mark.parametrize("name", octfluid.__all__)
+def test_public_functions_have_full_docstrings(name):
+    if inspect.isfunction(function := getattr(octfluid, name)):
+        assert all(part in function.__doc__ for part in ("Parameters\n", "Returns\n", ">>> "))
+
+
+def test_the_python_in_the_docs_runs(beside_demo):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/library.md").read_text("utf-8"), re.S)
     done = subprocess.run(
-        [sys.executable, "-c", "\n".join(blocks)], cwd=tmp_path, capture_output=True, text=True
+        [sys.executable, "-c", "\n".join(blocks)], cwd=beside_demo, capture_output=True, text=True
     )
     assert blocks
     assert done.returncode == 0, done.stderr

@@ -1,5 +1,6 @@
 """The pages in real Chromium. OCTFLUID_CHROMIUM names it if it is not on the PATH."""
 
+import csv
 import json
 import os
 import re
@@ -12,12 +13,15 @@ from conftest import run, summary
 from PIL import Image
 from playwright.sync_api import sync_playwright
 from scipy import ndimage
+from studies import save_scan
 
-from octfluid import open_result, segment_study
-from octfluid.cohort.follow_up import compare_results
+from octfluid import correct_result, open_result, segment_study
 from octfluid.phantom import make_phantom
+from octfluid.report.compare_page import compare_results
+from octfluid.store.names import legal_name
 
 HOSTILE = "<img src=x onerror=alert(1)> \"&' #?% {{7}} <!--<script>"
+NAME = legal_name(HOSTILE)
 
 
 @pytest.fixture(scope="module")
@@ -124,7 +128,7 @@ def test_draw_save_apply_and_measure(page, folder, result):
     assert labels[index][deepest(before == 2)] == 1
     assert labels[index, row, [300, 315, 335, 355, 370]].tolist() == [0, 2, 0, 2, 0]
     assert np.array_equal(np.delete(labels, index, 0), np.delete(result.labels, index, 0))
-    volume = np.count_nonzero(labels) * np.prod(result.scan.spacing.steps) / 1e6
+    volume = np.isin(labels, (1, 2)).sum() * np.prod(result.scan.spacing.steps) / 1e6
     assert float(summary(folder.parent)["IM0001"]["fluid_nl"]) == pytest.approx(volume)
     assert promised == pytest.approx(volume, abs=0.5)
     open_report(page, folder)
@@ -195,6 +199,30 @@ def test_a_noisy_volume_stays_under_10_mb_and_prints_on_one_page(page, tmp_path)
         assert len(re.findall(rb"/Type\s*/Page\b", page.pdf(format=paper))) == 1
 
 
+def test_a_patient_a_grader_and_a_comment_stay_text(page, grey_method, tmp_path):
+    save_scan(tmp_path / "a.png", 1)
+    with (tmp_path / "list.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([["path", "patient"], ["a.png", HOSTILE]])
+    (row,) = segment_study([], tmp_path / "out", scan_list=tmp_path / "list.csv")
+    correct_result(tmp_path / "out" / row["scan"], grader=HOSTILE, comment=HOSTILE)
+    open_report(page, tmp_path / "out" / row["scan"])
+    assert page.inner_text("body").count(HOSTILE) == 3
+    page.goto((tmp_path / "out/index.html").as_uri())
+    assert HOSTILE in page.inner_text("tbody")
+
+
+def test_ped_painted_in_the_page_is_measured_and_is_not_fluid(page, grey_method, tmp_path):
+    (before,) = segment_study(save_scan(tmp_path / "a.png", 1), tmp_path / "out")
+    open_report(page, tmp_path / "out/a")
+    assert "not assessed" in page.inner_text(".figures")
+    page.keyboard.press("3")
+    drag(page, (38, 40), (38, 50))
+    assert f"now {before['fluid_pixels']} px" in page.inner_text("#status")
+    assert save_and_apply(page, tmp_path / "out/a")[0, 38, 45] == 3
+    open_report(page, tmp_path / "out/a")
+    assert "not assessed" not in page.inner_text(".figures")
+
+
 def test_names_stay_text_and_the_index_sorts(page, wet, dry, tmp_path):
     Image.fromarray(wet.scan.pixels[0]).save(tmp_path / f"{HOSTILE}.png")
     Image.fromarray(dry.scan.pixels[0]).save(tmp_path / "dry.png")
@@ -203,19 +231,19 @@ def test_names_stay_text_and_the_index_sorts(page, wet, dry, tmp_path):
     page.goto((tmp_path / "out/index.html").as_uri())
     names = page.locator("tbody td:nth-child(2)")
     for heading, order in (
-        ("Fluid", [HOSTILE, "dry"]),
-        ("Fluid", ["dry", HOSTILE]),
-        ("Doubt", [HOSTILE, "dry"]),
+        ("Fluid", [NAME, "dry"]),
+        ("Fluid", ["dry", NAME]),
+        ("Doubt", [NAME, "dry"]),
     ):
         page.click(f"th >> text={heading}")
-        assert names.all_inner_texts() == [*order, f"broken {HOSTILE}"]
+        assert names.all_inner_texts() == [*order, f"broken {NAME}"]
     page.wait_for_function("() => [...document.images].every((image) => image.naturalWidth > 0)")
 
     names.first.locator("a").click()
     page.wait_for_selector("body[data-ready]")
-    assert page.inner_text("h1") == HOSTILE
+    assert page.inner_text("h1") == NAME
     assert "nL" not in page.inner_text(".figures")
     assert not page.locator("#enface").count()
-    compare_results([tmp_path / "out" / HOSTILE, tmp_path / "out/dry"], tmp_path / "comparison")
+    compare_results([tmp_path / "out" / NAME, tmp_path / "out/dry"], tmp_path / "comparison")
     page.goto((tmp_path / "comparison/compare.html").as_uri())
-    assert HOSTILE in page.inner_text("thead")
+    assert NAME in page.inner_text("thead")

@@ -13,10 +13,12 @@ import SimpleITK
 import writers
 from conftest import run, summary
 from PIL import Image
+from studies import SPACING, Page, record, save_scan, tiny_scan
 
-import octfluid
-from octfluid import OctfluidError, measure, open_result, segment_study
-from octfluid.cohort.correct import correct_result
+from octfluid import OctfluidError, Scan, measure, open_result, segment_study
+from octfluid.api import correct_result
+from octfluid.core.fundus import Fundus
+from octfluid.formats.source import Source
 from octfluid.phantom import make_phantom
 
 
@@ -25,10 +27,6 @@ def folder(phantom, tmp_path):
     path = writers.itk(tmp_path, phantom.scan.pixels, phantom.scan.spacing.steps)
     segment_study(path, tmp_path / "out")
     return tmp_path / "out" / "v"
-
-
-def record(folder):
-    return json.loads((folder / "result.json").read_text())
 
 
 def edit_in_itk(folder, target):
@@ -44,7 +42,7 @@ def edit_in_itk(folder, target):
 
 def test_a_result_opens_again_whole(folder, result, tmp_path):
     opened, stored = open_result(folder), record(folder)
-    for name in ("labels", "indeterminacy", "ilm", "rpe", "readable"):
+    for name in ("labels", "indeterminacy", "ilm", "rpe", "bruch", "readable"):
         assert np.array_equal(getattr(opened, name), getattr(result, name), equal_nan=True)
     assert json.loads(json.dumps(measure(opened).to_json())) == stored["measurements"]
     assert (
@@ -52,27 +50,6 @@ def test_a_result_opens_again_whole(folder, result, tmp_path):
         == hashlib.sha256((tmp_path / "v.nii.gz").read_bytes()).hexdigest()
     )
     assert stored["algorithm"]["model_sha256"] == result.algorithm.model_sha256
-
-
-def test_format_version_1_still_opens(tmp_path):
-    """The fixture was written once and must never be made again."""
-    shutil.copytree(Path(__file__).with_name("stored") / "version1", tmp_path, dirs_exist_ok=True)
-    opened = open_result(tmp_path / "phantom")
-    assert measure(opened).fluid_nl == pytest.approx(
-        record(tmp_path / "phantom")["measurements"]["fluid_nl"]
-    )
-    assert opened.fluid[1].any()
-    correct_result(tmp_path / "phantom", tmp_path / "phantom.correction.json")
-    assert not open_result(tmp_path / "phantom").fluid[1].any()
-
-
-def test_a_newer_format_is_refused_and_never_overwritten(folder, tmp_path):
-    (folder / "result.json").write_text(json.dumps(record(folder) | {"format_version": 2}))
-    with pytest.raises(OctfluidError, match="upgrade"):
-        open_result(folder)
-    segment_study(tmp_path / "v.nii.gz", folder.parent)
-    assert record(folder / "earlier/1")["format_version"] == 2
-    assert (folder / "earlier/1/arrays.npz").exists()
 
 
 def test_an_untyped_method_never_says_irf(wet, tmp_path):
@@ -123,6 +100,30 @@ def test_the_dicom_seg_refers_to_its_source(write, phantom, result, tmp_path):
     assert seg.PatientID == "ID-4711"
 
 
+def test_a_seg_follows_a_reading_and_is_never_left_outdated(grey_method, tmp_path):
+    path = writers.dicom(tmp_path, tiny_scan(1, 3), SPACING)
+    folder = tmp_path / "out" / segment_study(path, tmp_path / "out", dicom_seg=True)[0]["scan"]
+    page = Page(folder).paint(1, 40)
+    correct_result(folder, page.save(tmp_path / "c.json"))
+    assert highdicom.seg.segread(folder / "seg.dcm").pixel_array.sum() == (page.labels > 0).sum()
+    moved = path.rename(tmp_path / "moved.dcm")
+    after = correct_result(folder, page.paint(1, 50).save(tmp_path / "c.json")).after
+    assert not (folder / "seg.dcm").exists()
+    assert "seg.dcm needs the input" in " ".join(after.warnings)
+    segment_study(moved, tmp_path / "out", dicom_seg=True)
+    assert highdicom.seg.segread(folder / "seg.dcm").pixel_array.sum() == (page.labels > 0).sum()
+
+
+def test_the_fundus_picture_is_kept_with_the_scan(grey_method, tmp_path, monkeypatch):
+    fundus = Fundus(tiny_scan(2)[0], [[(1, 2), (30, 2)]], 11.5)
+    monkeypatch.setattr(Source, "read", lambda *_: Scan(tiny_scan(1), fundus=fundus))
+    segment_study(save_scan(tmp_path / "a.png", 1), tmp_path / "out")
+    correct_result(tmp_path / "out/a")
+    kept = open_result(tmp_path / "out/a").scan.fundus
+    assert np.array_equal(kept.image, fundus.image)
+    assert kept.to_json() == fundus.to_json()
+
+
 def test_an_edited_mask_is_measured_and_the_automatic_one_kept(folder, result, tmp_path):
     labels = edit_in_itk(folder, tmp_path / "edited.nii.gz")
     run("correct", folder, tmp_path / "edited.nii.gz", "--fovea", "4,100")
@@ -133,22 +134,13 @@ def test_an_edited_mask_is_measured_and_the_automatic_one_kept(folder, result, t
         nibabel.load(folder / "mask_automatic.nii.gz").get_fdata().T, result.labels
     )
     assert float(row["fluid_nl"]) == pytest.approx(
-        (labels > 0).sum() * np.prod(opened.scan.spacing.steps) / 1e6
+        np.isin(labels, (1, 2)).sum() * np.prod(opened.scan.spacing.steps) / 1e6
     )
     assert (row["corrected"], record(folder)["measurements"]["grid"]["centre"]) == ("yes", [3, 99])
 
     correct_result(folder, None)
     assert np.array_equal(open_result(folder).automatic_labels, result.labels)
     assert record(folder)["measurements"]["grid"]["centre"] == [3, 99]
-
-
-def test_a_mask_saved_over_the_original_is_never_lost(folder, result, tmp_path):
-    labels = edit_in_itk(folder, folder / "mask.nii.gz")
-    segment_study(tmp_path / "v.nii.gz", folder.parent)
-    segment_study(tmp_path / "v.nii.gz", folder.parent, eye="OD")
-    correct_result(folder, folder / "earlier/1/mask.nii.gz")
-    assert np.array_equal(open_result(folder).labels, labels)
-    assert np.array_equal(open_result(folder).automatic_labels, result.labels)
 
 
 def test_a_reoriented_mask_lands_in_place(folder, tmp_path):
@@ -161,11 +153,11 @@ def test_a_reoriented_mask_lands_in_place(folder, tmp_path):
 
 def test_a_cropped_slicer_segmentation_with_renumbered_segments(folder, result, tmp_path):
     mask = SimpleITK.ReadImage(str(folder / "mask.nii.gz"))
-    SimpleITK.WriteImage(mask[20:380, 30:300, :], str(tmp_path / "a.nrrd"))
+    SimpleITK.WriteImage(mask[1:, 30:, :], str(tmp_path / "a.nrrd"))
     array, header = nrrd.read(str(tmp_path / "a.nrrd"))
     header |= {"Segment0_Name": "SRF", "Segment0_LabelValue": "1"}
     header |= {"Segment1_Name": "IRF", "Segment1_LabelValue": "2"}
-    nrrd.write(str(tmp_path / "a.seg.nrrd"), np.array([0, 2, 1], np.uint8)[array], header)
+    nrrd.write(str(tmp_path / "a.seg.nrrd"), np.array([0, 2, 1, 3], np.uint8)[array], header)
     correct_result(folder, tmp_path / "a.seg.nrrd")
     assert np.array_equal(open_result(folder).labels, result.labels)
 
@@ -212,9 +204,7 @@ def test_segment_never_destroys_a_correction_or_a_users_file(folder, phantom, tm
     writers.itk(tmp_path, phantom.scan.pixels[::-1], phantom.scan.spacing.steps)
     assert segment_study(path, folder.parent)[0]["corrected"] == "no"
     path.write_bytes(b"")
-    assert segment_study(path, folder.parent)[0]["status"] == "failed"
-    with pytest.raises(OctfluidError, match="failure"):
-        octfluid.open_result(folder)
+    assert "empty" in segment_study(path, folder.parent)[0]["error"]
     path.write_bytes(content)
     segment_study(path, folder.parent)
     assert np.array_equal(open_result(folder).labels, labels)

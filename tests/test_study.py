@@ -1,5 +1,6 @@
 import errno
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -12,13 +13,16 @@ import numpy as np
 import psutil
 import pytest
 from conftest import COMMAND, run, summary
+from distributed import LocalCluster
 from PIL import Image
 
 from octfluid import OctfluidError, segment_study
-from octfluid.cohort.executors import IsolatedExecutor
-from octfluid.cohort.run import plan_study
+from octfluid.api import run_study
 from octfluid.phantom import make_phantom
-from octfluid.results import folder as folder_module
+from octfluid.store import folder as folder_module
+from octfluid.study import executors
+from octfluid.study.executors import IsolatedExecutor
+from octfluid.study.plan import plan_study
 
 COUNT = 24
 
@@ -39,8 +43,11 @@ def unbroken(scans, tmp_path_factory):
 
 
 def contents(out):
-    files = [path for path in out.rglob("*") if path.is_file() and path.suffix != ".lock"]
-    return {str(path.relative_to(out)): path.read_bytes() for path in files}
+    files = [path for path in out.rglob("*") if path.is_file()]
+    files = [path for path in files if path.suffix not in (".lock", ".log")]
+    found = {str(path.relative_to(out)): path.read_bytes() for path in files}
+    # The way from a study to its inputs depends on where the study lies.
+    return found | {"inputs.json": re.sub(rb'"relative_path": ".*?"', b"", found["inputs.json"])}
 
 
 def wait_until(condition):
@@ -52,7 +59,14 @@ def wait_until(condition):
 
 def start(*arguments):
     command = [*COMMAND, "segment", *map(str, arguments)]
-    return subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
+    return subprocess.Popen(
+        command,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        # A shell starts background jobs with SIGINT ignored, and their children inherit that.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
 
 
 def finished(out):
@@ -93,7 +107,7 @@ def test_an_interrupted_run_ends_as_an_unbroken_one(how, scans, unbroken, tmp_pa
 
 
 def test_a_full_disk_stops_the_run_and_loses_nothing(scans, unbroken, tmp_path, monkeypatch):
-    write, room = folder_module.write_durably, iter(range(20))
+    write, room = folder_module.write_durably, iter(range(24))
 
     def write_until_full(path, content):
         if next(room, None) is None:
@@ -112,20 +126,20 @@ def test_a_full_disk_stops_the_run_and_loses_nothing(scans, unbroken, tmp_path, 
 
 def test_a_kill_between_the_two_renames_is_undone(scans, tmp_path):
     segment_study(scans / "b1.png", tmp_path / "out")
-    (tmp_path / "out/b1").rename(tmp_path / "out/.octfluid/b1.retired")
+    (tmp_path / "out/b1").rename(tmp_path / "out/b1.replaced-by-octfluid")
     segment_study(scans / "b2.png", tmp_path / "out")
     assert list(summary(tmp_path / "out")) == ["b1", "b2"]
 
 
-def die_on_b1(work, job):
+def die_on_b1(work, job, *rest):
     if job.folder.name == "b1":
         os.kill(os.getpid(), signal.SIGKILL)
-    return work(job)
+    return work(job, *rest)
 
 
 class Fatal(IsolatedExecutor):
-    def submit(self, work, job):
-        return super().submit(die_on_b1, work, job)
+    def submit(self, *call):
+        return super().submit(die_on_b1, *call)
 
 
 def test_a_worker_that_dies_fails_only_its_scan(scans, tmp_path):
@@ -142,7 +156,7 @@ def test_any_change_is_worked_afresh(scans, tmp_path):
 
     def was_reused(**options):
         outcomes = []
-        plan_study([path], tmp_path / "out", **options).run(on_done=outcomes.append)
+        run_study(plan_study([path], tmp_path / "out", **options), on_done=outcomes.append)
         return outcomes[0].reused
 
     Image.open(scans / "b12.png").save(path)
@@ -190,6 +204,51 @@ def test_two_runs_at_once_and_any_executor(scans, unbroken, tmp_path):
     process.communicate(timeout=120)
     assert process.returncode == 0
     assert contents(tmp_path / "out") == unbroken
+
+
+@pytest.fixture
+def empty_cluster():
+    options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=0, processes=False, **options) as cluster:
+        yield cluster
+
+
+def test_dask_says_when_it_has_no_workers(empty_cluster, scans, tmp_path, monkeypatch):
+    monkeypatch.setattr(executors, "WORKER_WAIT_SECONDS", 1)
+    said = []
+    with (
+        executors.DaskExecutor(empty_cluster.scheduler_address, said.append) as executor,
+        pytest.raises(OctfluidError, match="no workers"),
+    ):
+        segment_study(scans / "b1.png", tmp_path / "out", executor=executor)
+    assert "no workers" in said[0]
+
+
+def test_a_scheduler_that_stops_is_a_message(empty_cluster, scans, tmp_path):
+    with (
+        executors.DaskExecutor(empty_cluster.scheduler_address, print) as executor,
+        pytest.raises(OctfluidError, match="same command again"),
+    ):
+        empty_cluster.close()
+        segment_study(scans / "b1.png", tmp_path / "out", executor=executor)
+
+
+def test_a_worker_without_octfluid_is_not_blamed_on_the_scan(scans, tmp_path):
+    class Unequipped(ThreadPoolExecutor):
+        def submit(self, *call):
+            return super().submit(__import__, "no_octfluid_here")
+
+    with Unequipped(1) as executor, pytest.raises(OctfluidError, match="same Python and octfluid"):
+        segment_study(scans / "b1.png", tmp_path / "out", executor=executor)
+    assert not summary(tmp_path / "out")
+
+
+def test_verbose_prints_the_log_and_passed_over_files_are_named(scans, tmp_path):
+    (tmp_path / "a.png").write_bytes((scans / "b1.png").read_bytes())
+    (tmp_path / "notes.txt").write_text("mine")
+    output = run("segment", tmp_path, "-o", tmp_path / "out", "--verbose")
+    assert "segmented in" in output
+    assert "notes.txt" in output
 
 
 def test_dask_with_a_worker_killed_midway_equals_a_local_run(scans, unbroken, tmp_path):

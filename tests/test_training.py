@@ -9,10 +9,10 @@ from PIL import Image
 
 import octfluid
 from octfluid import OctfluidError
-from octfluid.cohort.correct import correct_result
-from octfluid.cohort.follow_up import compare_results
+from octfluid.api import correct_result
 from octfluid.methods.model import SHIPPED_MODEL, load_model
 from octfluid.phantom import Disease, make_phantom
+from octfluid.report.compare_page import compare_results
 from octfluid.training import loop
 from octfluid.training.augment import random_crop
 from octfluid.training.dataset import load_dataset
@@ -142,7 +142,7 @@ def test_data_sets_by_patient_with_faults_named(wet, tmp_path):
     with pytest.raises(OctfluidError, match="B_1 has no mask"):
         load_dataset([tmp_path / "scans"], [tmp_path / "masks"])
 
-    octfluid.segment_study(tmp_path / "scans", tmp_path / "out")
+    octfluid.segment_study(tmp_path / "scans/B_1.png", tmp_path / "out")
     correct_result(tmp_path / "out/B_1", None)
     assert list(load_dataset([tmp_path / "out"], []).patients) == ["B"]
 

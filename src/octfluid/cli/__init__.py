@@ -1,15 +1,18 @@
 """The command. Each subcommand imports its work only when it runs, so --help is quick."""
 
-import gc
+import logging
 import os
 import sys
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
-from octfluid.cli import compare, correct, demo, evaluate, info, segment, train
+from octfluid.cli import compare, correct, demo, evaluate, info, options, refresh, segment, train
 from octfluid.core.errors import OctfluidError
+from octfluid.core.trace import trace_of
 from octfluid.version import __version__
+
+BAD_INPUT, CANNOT_WRITE = 2, 3  # exit codes
 
 app = typer.Typer(
     add_completion=False,
@@ -23,6 +26,7 @@ for command in (
     info.info,
     segment.segment,
     correct.correct,
+    refresh.refresh,
     compare.compare,
     evaluate.evaluate,
     train.train,
@@ -41,31 +45,28 @@ def _root(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Show the version.")
     ] = False,
+    verbose: options.Verbose = False,
 ) -> None:
     """Find fluid in retinal OCT scans and measure it. For research; not a medical device."""
 
 
 def main() -> None:
+    """Run the command. Bad input and full disks are messages; a bug of ours stays a traceback."""
     # The work has threads of its own; idle BLAS threads would only spin beside them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
-    if sys.argv[1:2] == ["segment"] and not {"-h", "--help", "--scheduler"} & set(sys.argv):
-        from octfluid.cohort.executors import warm_up
-
-        warm_up()  # on another core, while this one reads the options and finds the scans
     try:
         app(prog_name="octfluid")
     except OctfluidError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
+        _stop(error, str(error), BAD_INPUT)
     except OSError as error:
         place = f" ({error.filename})" if error.filename else ""
-        print(
-            f"error: {error.strerror or error}{place}. What was finished is kept: mend this, and "
-            "run the same command again.",
-            file=sys.stderr,
-        )
-        sys.exit(3)
-    finally:
-        gc.freeze()  # spares the collector a last pass over every module
+        advice = "What was finished is kept: mend this, and run the same command again."
+        _stop(error, f"{error.strerror or error}{place}. {advice}", CANNOT_WRITE)
+
+
+def _stop(error: Exception, message: str, exit_code: int) -> NoReturn:
+    logging.getLogger("octfluid").debug("stopped by %s", trace_of(error))
+    print(f"error: {message}", file=sys.stderr)
+    sys.exit(exit_code)

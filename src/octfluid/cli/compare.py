@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from octfluid.cli import options
 from octfluid.cli.terminal import print_table
 
 HEADINGS = ["region", "kind", "scan", "date", "amount", "range", "change", "verdict"]
@@ -21,11 +22,11 @@ def compare(
     output: Annotated[
         Path, typer.Option("--output", "-o", help="The folder for the table and the page.")
     ] = Path("comparison"),
+    verbose: options.Verbose = False,
 ) -> None:
     """Follow the fluid of an eye over its visits."""
-    from octfluid.cohort.follow_up import compare_results
     from octfluid.measurement.change import WHOLE
-    from octfluid.report.compare_page import caveats
+    from octfluid.report.compare_page import compare_results
     from octfluid.report.tables import figure
 
     courses, left_out = compare_results(results, output)
@@ -44,7 +45,7 @@ def compare(
             and (change.region, change.kind) in ((WHOLE, change.kind), ("1mm", "fluid"))
         ]
         print_table(course.title, HEADINGS, rows)
-        for caveat in caveats(course.visits):
+        for caveat in course.caveats:
             print(f"note: {caveat}")
     for reason in left_out:
         print(f"left out: {reason}")

@@ -1,11 +1,14 @@
 """octfluid correct"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from octfluid.cli import options
+
+if TYPE_CHECKING:
+    from octfluid.store.record import Result
 
 
 def correct(
@@ -13,23 +16,67 @@ def correct(
     edits: Annotated[
         Path | None,
         typer.Argument(
-            help="The file saved from report.html, or a mask from ITK-SNAP or 3D Slicer. Default: "
-            "the result's own mask file, edited in place or approved as it is."
+            metavar="[MASK]",
+            help="The file saved from report.html, a mask from ITK-SNAP or 3D Slicer, or a file in "
+            "the result's readings/. Default: the result's own mask file, edited in place or "
+            "approved as it is.",
         ),
     ] = None,
+    grader: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="Who read the scan. Each grader's reading is kept apart."
+        ),
+    ] = None,
+    comment: Annotated[str, typer.Option(help="A remark to keep with the reading.")] = "",
+    ungradable: Annotated[
+        bool, typer.Option("--ungradable", help="The scan cannot be graded: withhold its figures.")
+    ] = False,
+    adjudicate: Annotated[
+        bool, typer.Option("--adjudicate", help="This reading decides between the graders'.")
+    ] = False,
     fovea: options.Fovea = None,
     force: Annotated[
-        bool, typer.Option("--force", help="Take a mask that looks like another scan's.")
+        bool,
+        typer.Option(
+            "--force",
+            help="Take a file that looks like another scan's, or that undoes your earlier edits.",
+        ),
     ] = False,
+    verbose: options.Verbose = False,
 ) -> None:
-    """Apply a grader's edits, and measure again."""
-    from octfluid.cohort.correct import correct_result
+    """Add a grader's reading to a scan, and measure again."""
+    from octfluid.api import correct_result
+
+    done = correct_result(
+        result,
+        edits,
+        options.parse_fovea(fovea),
+        force,
+        grader=grader,
+        comment=comment,
+        ungradable=ungradable,
+        adjudicate=adjudicate,
+    )
+    print(f"The reading is kept as {result / 'readings' / done.reading}.json")
+    if done.replaced:
+        print(f"It takes the place of {', '.join(done.replaced)}, which stays there too.")
+    print(f"Fluid was {_fluid(done.before)} and is {_fluid(done.after)}.")
+    if done.after.correction:
+        print(f"{done.after.correction.changed_pixels:,} pixels differ from the automatic mask.")
+    grading = done.after.grading
+    if grading.final not in (None, done.reading):
+        print(f"The figures are those of the reading of {grading.grader} ({grading.state}).")
+    for warning in grading.warnings:
+        print(f"note: {warning}")
+    print(f"Open {result / 'report.html'}")
+
+
+def _fluid(record: "Result") -> str:
     from octfluid.report.tables import figure
 
-    before, after = correct_result(result, edits, options.parse_fovea(fovea), force)
-    name, unit = ("fluid_nl", "nL") if after["measurements"]["nl"] else ("fluid_pixels", "px")
-    old, new = (figure(record["measurements"][name]) for record in (before, after))
-    changed = after["correction"]["changed_pixels"]
-    print(f"Fluid was {old} {unit} and is {new} {unit}.")
-    print(f"{changed:,} pixels differ from the automatic mask.")
-    print(f"Open {result / 'report.html'}")
+    if record.measurements is None:
+        return "withheld"
+    if record.measurements["nl"]:
+        return f"{figure(record.measurements['fluid_nl'])} nL"
+    return f"{figure(record.measurements['fluid_pixels'])} px"

@@ -15,10 +15,11 @@ def demo(
     method: Annotated[str, typer.Option(metavar="net|ncm|paper", help="How to segment.")] = "net",
 ) -> None:
     """Make a synthetic eye with oedema, and segment it."""
-    from octfluid.cohort.run import plan_study
     from octfluid.core.atomic import write_atomically
     from octfluid.formats.nifti import encode_nifti
+    from octfluid.measurement.fluid import measure
     from octfluid.phantom import make_phantom
+    from octfluid.study.plan import plan_study
 
     phantom = make_phantom()
     geometry = phantom.scan.geometry
@@ -26,9 +27,7 @@ def demo(
         (output / folder).mkdir(parents=True, exist_ok=True)
         content = encode_nifti(volume, geometry, f"octfluid phantom: {folder}")
         write_atomically(output / folder / "phantom.nii.gz", content)
-    true_nl = (
-        (phantom.labels > 0).sum() * (geometry.pixel_area_mm2 or 0) * (geometry.spacing.bscan or 0)
-    )
+    true_nl = measure(phantom.as_segmentation()).fluid_nl
     print(f"Made a phantom with {true_nl:.0f} nL of fluid in {output / 'scans'}.", flush=True)
     results = output / "results"
     run_and_report(

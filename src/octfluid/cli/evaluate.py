@@ -17,7 +17,8 @@ def evaluate(
         typer.Option(
             "--truth",
             "-t",
-            help="A grader's masks; repeat it for each grader. Or Duke or RETOUCH as downloaded.",
+            help="A grader's masks; repeat it for each grader. Or a run with graders' readings, or "
+            "Duke or RETOUCH as downloaded.",
         ),
     ],
     output: Annotated[
@@ -29,10 +30,14 @@ def evaluate(
     partial: Annotated[
         bool, typer.Option("--partial", help="Score the rest when some masks cannot be paired.")
     ] = False,
+    verbose: options.Verbose = False,
 ) -> None:
-    """Score masks against one or more graders."""
-    from octfluid.cohort import evaluation
-    from octfluid.report.scores import printed_tables
+    """Score masks against one or more graders.
+
+    Of a run, the automatic masks are scored, whatever graders have done to them.
+    """
+    from octfluid.analysis import evaluation
+    from octfluid.report.scores import printed_tables, write_evaluation
 
     found = evaluation.evaluate(
         results, truth, subject=subject, columns=options.parse_columns(columns), ungraded=ungraded
@@ -47,5 +52,5 @@ def evaluate(
     if faults:
         print(f"\nNot scored:\n  {faults}")
     if output:
-        evaluation.write_evaluation(found, output)
+        write_evaluation(found, output)
         print(f"\nWrote {output / 'scores.csv'}" + " and figure.png" * bool(found.examples))

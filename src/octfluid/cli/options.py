@@ -1,5 +1,6 @@
 """Options that several commands share. People count B-scans and A-scans from 1."""
 
+import logging
 import re
 from typing import Annotated
 
@@ -7,6 +8,25 @@ import typer
 
 from octfluid.core.errors import OctfluidError
 
+
+def _log_to_terminal(asked: bool) -> bool:
+    """Only our own logger: libraries quote headers in theirs."""
+    logger = logging.getLogger("octfluid")
+    if asked and logger.level != logging.DEBUG:
+        logger.setLevel(logging.DEBUG)
+        logger.addHandler(logging.StreamHandler())
+    return asked
+
+
+Verbose = Annotated[
+    bool,
+    typer.Option(
+        "--verbose",
+        "-v",
+        callback=_log_to_terminal,
+        help="Print the log as it is written, and where in the code any error arose.",
+    ),
+]
 Stack = Annotated[
     bool, typer.Option("--stack", help="Each folder of numbered images is one volume.")
 ]
@@ -33,6 +53,7 @@ SubjectPattern = Annotated[
 
 
 def parse_fovea(text: str | None) -> tuple[float, float] | None:
+    """`B,A` as typed, from 1, as a position from 0."""
     if text is None:
         return None
     match = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*[,; ]\s*(\d+(?:\.\d+)?)\s*", text)
@@ -42,6 +63,7 @@ def parse_fovea(text: str | None) -> tuple[float, float] | None:
 
 
 def parse_columns(text: str | None) -> slice:
+    """`FIRST-LAST` as typed, from 0 and with both ends, as a slice."""
     if text is None:
         return slice(None)
     match = re.fullmatch(r"\s*(\d+)\s*[-–]\s*(\d+)\s*", text)

@@ -1,21 +1,24 @@
 """octfluid segment"""
 
 import itertools
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from octfluid.cli import options
-from octfluid.cli.terminal import print_table, progress
+from octfluid.cli.terminal import print_table, progress, say
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-    from octfluid.cohort.job import Outcome
-    from octfluid.cohort.run import Study
+    from octfluid.analysis.summary import Row
+    from octfluid.study.job import Outcome
+    from octfluid.study.plan import Plan
 
-MOST_ROWS = 20
+MOST_ROWS = 20  # of figures, and of failures, that are printed at the end
+MOST_WARNINGS = 5
 
 
 def segment(
@@ -32,7 +35,11 @@ def segment(
     stack: options.Stack = False,
     spacing: Annotated[
         str | None,
-        typer.Option(metavar="B,D,A", help="µm between B-scans, depth samples and A-scans."),
+        typer.Option(
+            metavar="B,D,A",
+            help="µm between B-scans, depth samples and A-scans. It fills what a file lacks, and "
+            "replaces the file's own only if you name one scan.",
+        ),
     ] = None,
     eye: Annotated[
         str | None,
@@ -42,6 +49,15 @@ def segment(
             "horizontal and not mirrored.",
         ),
     ] = None,
+    bscan_order: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ORDER",
+            help="Which way the B-scans run on the fundus, from first to last: "
+            "superior-to-inferior, inferior-to-superior, nasal-to-temporal or temporal-to-nasal. "
+            "It gives the zones their anatomical names where the file does not.",
+        ),
+    ] = None,
     fovea: options.Fovea = None,
     dicom_seg: Annotated[
         bool,
@@ -49,72 +65,112 @@ def segment(
             "--dicom-seg", help="For DICOM, write a SEG. It holds the patient's identity."
         ),
     ] = False,
+    keep_burned_in: Annotated[
+        bool,
+        typer.Option(
+            "--keep-burned-in",
+            help="Keep the pictures even if the header says that they show the patient's identity.",
+        ),
+    ] = False,
     workers: Annotated[int | None, typer.Option(min=1, help="Cores to use. Default: all.")] = None,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
     ] = None,
+    verbose: options.Verbose = False,
 ) -> None:
     """Find and measure the fluid in scans.
 
     The same command again finishes an interrupted run. Exit code: 0 all done, 1 some scans
     failed, 2 bad options, 3 could not write.
     """
-    from octfluid.cohort.executors import executor_for
-    from octfluid.cohort.run import plan_study
+    from octfluid.study.executors import executor_for
+    from octfluid.study.plan import plan_study
     from octfluid.study.user_input import parse_spacing
 
-    with executor_for(workers, scheduler) as executor:
-        study = plan_study(
-            inputs or [],
-            output,
-            scan_list=scan_list,
-            method=method,
-            model=model,
-            stack=stack,
-            spacing=None if spacing is None else parse_spacing(spacing),
-            eye=eye,
-            fovea=options.parse_fovea(fovea),
-            dicom_seg=dicom_seg,
-        )
-        run_and_report(study, output, executor, 1 if scheduler else workers)
+    with executor_for(workers, scheduler, say) as executor:
+        with progress("Checking the inputs", 100) as advance:
+            plan = plan_study(
+                inputs or [],
+                output,
+                scan_list=scan_list,
+                method=method,
+                model=model,
+                stack=stack,
+                spacing=None if spacing is None else parse_spacing(spacing),
+                eye=eye,
+                bscan_order=bscan_order,
+                fovea=options.parse_fovea(fovea),
+                dicom_seg=dicom_seg,
+                keep_burned_in=keep_burned_in,
+                on_checked=lambda done, total: advance(100 * done // total, ""),
+            )
+        run_and_report(plan, output, executor, 1 if scheduler else workers)
 
 
 def run_and_report(
-    study: "Study", output: Path, executor: "Executor | None", cores: int | None
+    plan: "Plan", output: Path, executor: "Executor | None", cores: int | None
 ) -> None:
+    """Run a plan with a progress bar, print what came of it, and exit with 1 if a scan failed."""
+    from octfluid.api import run_study
     from octfluid.core.parallel import available_cores
 
-    threads, done = max((cores or available_cores()) // len(study.jobs), 1), itertools.count(1)
-    with progress("Segmenting", len(study.jobs)) as advance:
+    threads = max((cores or available_cores()) // len(plan.jobs), 1)
+    tally, done = _Tally({job.folder.name for job in plan.jobs}), itertools.count(1)
+    with progress("Segmenting", len(plan.jobs)) as advance:
 
         def on_done(outcome: "Outcome") -> None:
             state = f"failed: {outcome.error}" if outcome.error else "done"
             advance(next(done), f"{outcome.scan}: {'up to date' if outcome.reused else state}")
 
-        rows = study.run(executor, threads, on_done)
-    _summarise(rows, output)
-    if any(row["status"] != "ok" for row in rows):
+        run_study(plan, executor, threads, on_done, tally.add)
+    tally.print(output, plan.notes)
+    if tally.failed:
         raise typer.Exit(1)
 
 
-def _summarise(rows: list[dict[str, Any]], output: Path) -> None:
+class _Tally:
+    """As much of a run's summary as a terminal can show."""
+
+    def __init__(self, scans: set[str]) -> None:
+        self._scans = scans
+        self._figures: list[list[str]] = []
+        self._warnings: dict[str, None] = {}
+        self.failed: list[str] = []
+
+    def add(self, row: "Row") -> None:
+        if row["scan"] not in self._scans:
+            return
+        if row["error"]:
+            self.failed.append(f"failed: {row['scan']}: {row['error']}")
+        elif len(self._figures) <= MOST_ROWS:
+            self._figures.append([row["scan"], _fluid(row)])
+        if row["warnings"] and len(self._warnings) < MOST_WARNINGS:
+            self._warnings[row["warnings"]] = None
+
+    def print(self, output: Path, notes: Sequence[str]) -> None:
+        from octfluid.study.log import LOGS
+
+        if 0 < len(self._figures) <= MOST_ROWS:
+            print_table("", ["scan", "fluid"], self._figures)
+        for note in (*notes, *self._warnings):
+            print(f"note: {note}")
+        if len(self._scans) > 1:  # their lines may have scrolled away
+            for line in self.failed[:MOST_ROWS]:
+                print(line)
+        measured = len(self._scans) - len(self.failed)
+        print(f"{measured} measured, {len(self.failed)} failed: see {output / 'summary.csv'}")
+        if self.failed:
+            print(f"The run's log, which names no file or patient, is in {output / LOGS}")
+        page = Path(*self._scans, "report.html") if len(self._scans) == 1 else "index.html"
+        print(f"Open {output / page}")
+
+
+def _fluid(row: "Row") -> str:
     from octfluid.report.tables import figure
 
-    def fluid(row: dict[str, Any]) -> str:
-        if row["fluid_nl"] is None:
-            return f"{figure(row['fluid_pixels'])} px"
-        value, low, high = (figure(row[f"fluid_nl{end}"]) for end in ("", "_low", "_high"))
-        return f"{value} nL ({low} to {high})"
-
-    measured = [row for row in rows if row["status"] == "ok"]
-    if 0 < len(measured) <= MOST_ROWS:
-        print_table("", ["scan", "fluid"], [[row["scan"], fluid(row)] for row in measured])
-    for warning in list(dict.fromkeys(row["warnings"] for row in measured if row["warnings"]))[:5]:
-        print(f"note: {warning}")
-    failed = [row for row in rows if row["status"] != "ok"]
-    if len(rows) > 1:  # their lines may have scrolled away
-        for row in failed[:MOST_ROWS]:
-            print(f"failed: {row['scan']}: {row['error']}")
-    page = Path(rows[0]["scan"], "report.html") if len(rows) == 1 else "index.html"
-    print(f"{len(measured)} measured, {len(failed)} failed: see {output / 'summary.csv'}")
-    print(f"Open {output / page}")
+    if row["status"] != "ok":
+        return row["status"]
+    if row["fluid_nl"] is None:
+        return f"{figure(row['fluid_pixels'])} px"
+    value, low, high = (figure(row[f"fluid_nl{end}"]) for end in ("", "_low", "_high"))
+    return f"{value} nL ({low} to {high})"

@@ -16,6 +16,11 @@ def print_table(title: str, headings: Sequence[str], rows: Iterable[Sequence[str
         print("  ".join(map(str.ljust, line, widths)).rstrip())
 
 
+def say(line: str) -> None:
+    """Tell the user something at once, apart from the command's results."""
+    print(line, file=sys.stderr, flush=True)
+
+
 @contextmanager
 def progress(what: str, total: int) -> Iterator[Callable[[int, str], None]]:
     """A bar on a terminal. Gives a function of the count done and a line to print, if any."""
@@ -23,7 +28,7 @@ def progress(what: str, total: int) -> Iterator[Callable[[int, str], None]]:
 
         def log(done: int, line: str) -> None:
             if line:
-                print(f"[{done}/{total}] {line}", file=sys.stderr, flush=True)
+                say(f"[{done}/{total}] {line}")
 
         yield log
         return

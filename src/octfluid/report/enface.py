@@ -1,23 +1,29 @@
 """En-face maps, laid out as a fundus is seen."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from PIL import Image
+from frozendict import frozendict
+from PIL import Image, ImageColor
 
 from octfluid.core.geometry import Geometry
+from octfluid.core.lesions import PED_CLASS
 from octfluid.measurement.etdrs import Slabs, side_names
 from octfluid.measurement.figures import Measurements
 from octfluid.report.pictures import encode_image
 from octfluid.report.render import data_uri
 
-# Both rise in lightness, so they read the same to colour-blind eyes and in grey.
+# All rise in lightness, so they read the same to colour-blind eyes and in grey.
 RAMPS = {
     "fluid": ("#10151c", "#1b4a73", "#2f86c4", "#8fd0f5", "#ffffff"),
+    "ped": ("#10151c", "#0b4a3a", PED_CLASS.colour, "#8fdcc4", "#ffffff"),
     "thickness": ("#00204d", "#414d6b", "#7c7b78", "#bcaf6f", "#ffea46"),
 }
-UNREAD = (70, 45, 50)
-ROWS = 256
+UNREAD = (70, 45, 50)  # red, green and blue where no retina was read
+COLOUR_STEPS = 255  # of a ramp; the last entry of the palette is UNREAD
+ROWS = 256  # of a map's picture
+SIDE_WITHOUT_SPACING = 6000.0  # such a map is drawn as a square
 
 
 @dataclass(frozen=True)
@@ -26,18 +32,20 @@ class EnFace:
 
     width: float
     height: float
-    lines: list[float]  # of each B-scan, from the top
-    sides: dict[str, str]  # a letter for each edge whose anatomy is known
+    lines: tuple[float, ...]  # of each B-scan, from the top
+    sides: Mapping[str, str]  # a letter for each edge whose anatomy is known
     centre: tuple[float, float] | None  # of the grid, as x and y
 
     @classmethod
     def of(cls, geometry: Geometry, found: Measurements) -> "EnFace":
+        """The layout of a volume's maps, with superior at the top where that is known."""
         count, columns = found.maps.thickness.shape
         slabs = Slabs.of(geometry, np.ones(count, bool))
         lines, height = slabs.positions - slabs.edges[0], float(np.ptp(slabs.edges))
         width = columns * (geometry.spacing.ascan or 0)
         if not geometry.has_volume:
-            lines, height, width = lines * 6000 / height, 6000.0, 6000.0
+            lines = lines * SIDE_WITHOUT_SPACING / height
+            width = height = SIDE_WITHOUT_SPACING
         edges = ["top", "bottom", "left", "right"]
         if geometry.bscan_direction == "superior":
             lines, edges[:2] = height - lines, ["bottom", "top"]
@@ -47,9 +55,10 @@ class EnFace:
         if found.grid:
             y = float(np.interp(found.grid.centre[0], np.arange(count), lines))
             centre = ((found.grid.centre[1] + 0.5) * width / columns, y)
-        return cls(width, height, lines.tolist(), sides, centre)
+        return cls(width, height, tuple(lines.tolist()), frozendict(sides), centre)
 
     def picture(self, values: np.ndarray, ramp: str, low: float, high: float) -> str:
+        """A map as a data URI, blended between its B-scans, in a ramp from `low` to `high`."""
         order = np.argsort(self.lines)
         at = np.interp(
             (np.arange(ROWS) + 0.5) * self.height / ROWS, np.array(self.lines)[order], order
@@ -57,9 +66,10 @@ class EnFace:
         below, share = np.floor(at).astype(int), (at % 1)[:, None]
         blended = values[below] * (1 - share) + values[np.ceil(at).astype(int)] * share
         blended = np.where(np.isnan(blended), values[np.rint(at).astype(int)], blended)
-        steps = np.nan_to_num(((blended - low) / (high - low)).clip(0, 1) * 254, nan=255)
-        stops = np.array([list(bytes.fromhex(colour[1:])) for colour in RAMPS[ramp]])
-        along = np.linspace(0, len(stops) - 1, 255)
+        shares = ((blended - low) / (high - low)).clip(0, 1)
+        steps = np.nan_to_num(shares * (COLOUR_STEPS - 1), nan=COLOUR_STEPS)
+        stops = np.array([ImageColor.getrgb(colour) for colour in RAMPS[ramp]])
+        along = np.linspace(0, len(stops) - 1, COLOUR_STEPS)
         palette = np.column_stack([np.interp(along, range(len(stops)), c) for c in stops.T])
         image = Image.fromarray(steps.astype(np.uint8))
         image.putpalette([*palette.astype(int).ravel().tolist(), *UNREAD])

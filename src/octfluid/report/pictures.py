@@ -1,34 +1,33 @@
 """B-scans with their masks drawn in."""
 
 import io
+import math
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from octfluid.analysis.evaluation import Example
 from octfluid.core.lesions import LABEL_RGB
 from octfluid.core.segmentation import Segmentation
-from octfluid.measurement.agreement import Counts
 from octfluid.retina.grid import usual_zoom
 
 OVERLAY_BSCANS = 4
-CAPTION_HEIGHT = 24
-TINT = 0.3
+TINT = 0.3  # the opacity of a lesion's colour inside its outline
+# Shown above the ILM and under the deepest surface, as shares of the B-scan's height.
+VITREOUS_SHOWN, CHOROID_SHOWN = 1 / 14, 1 / 9
+# In pixels, as width and height.
+THUMBNAIL_SIZE = (288, 112)
+EXAMPLE_SIZE = (480, 320)
+CAPTION_HEIGHT, CAPTION_FONT_SIZE, PANEL_GAP = 24, 14, 4
+BACKGROUND = "#11161d"
 QUICK_PNG = {"compress_level": 1, "compress_type": zlib.Z_RLE}
 
 
-@dataclass(frozen=True)
-class Comparison:
-    title: str
-    grey: np.ndarray
-    masks: dict[str, np.ndarray]
-    counts: Counts
-
-
 def encode_image(image: Image.Image, kind: str, **options: Any) -> bytes:
+    """An image as the content of a file."""
     buffer = io.BytesIO()
     image.save(buffer, kind, **options)
     return buffer.getvalue()
@@ -39,8 +38,9 @@ def retina_rows(result: Segmentation, indices: Any = slice(None)) -> slice:
     height = result.scan.shape[1]
     if result.algorithm.method == "paper":
         return slice(0, height)
-    top, bottom = np.nanmin(result.ilm[indices]), np.nanmax(result.rpe[indices])
-    return slice(max(int(top - height / 14), 0), min(int(bottom + height / 9), height))
+    top = np.nanmin(result.ilm[indices]) - VITREOUS_SHOWN * height
+    bottom = np.nanmax(np.fmax(result.rpe, result.bruch)[indices]) + CHOROID_SHOWN * height
+    return slice(max(int(top), 0), min(int(bottom), height))
 
 
 def overlay(grey: np.ndarray, labels: np.ndarray) -> Image.Image:
@@ -49,9 +49,8 @@ def overlay(grey: np.ndarray, labels: np.ndarray) -> Image.Image:
     padded = np.pad(labels, 1)
     sides = (padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:])
     marked = labels > 0
-    cover = np.where(np.any([side[marked] != labels[marked] for side in sides], 0), 1, TINT)[
-        :, None
-    ]
+    is_outline = np.any([side[marked] != labels[marked] for side in sides], 0)
+    cover = np.where(is_outline, 1, TINT)[:, None]
     picture[marked] = picture[marked] * (1 - cover) + np.array(LABEL_RGB)[labels[marked]] * cover
     return Image.fromarray(picture)
 
@@ -72,20 +71,31 @@ def overlay_png(result: Segmentation) -> bytes:
 
 
 def thumbnail_jpeg(result: Segmentation) -> bytes:
+    """The wettest B-scan, small, for the study's index."""
     index = by_fluid(result)[0]
     rows = retina_rows(result, index)
     picture = overlay(result.scan.display[index, rows], result.labels[index, rows])
-    return encode_image(picture.resize((288, 112), Image.Resampling.BILINEAR), "JPEG", quality=82)
+    return encode_image(
+        picture.resize(THUMBNAIL_SIZE, Image.Resampling.BILINEAR), "JPEG", quality=82
+    )
 
 
 def by_fluid(result: Segmentation) -> list[int]:
-    """Readable B-scans, wettest first, and among equals the most central."""
+    """Readable B-scans, wettest first; among equals those with most PED, then the most central."""
     middle = (len(result.labels) - 1) / 2
     indices = np.flatnonzero(result.readable).tolist()
-    return sorted(indices, key=lambda i: (-np.count_nonzero(result.labels[i]), abs(i - middle)))
+
+    def rank(index: int) -> tuple[int, int, float]:
+        fluid, lesions = (
+            np.count_nonzero(result.fluid[index]),
+            np.count_nonzero(result.labels[index]),
+        )
+        return -int(fluid), -int(lesions), abs(index - middle)
+
+    return sorted(indices, key=rank)
 
 
-def comparison_png(examples: Sequence[Comparison]) -> bytes:
+def comparison_png(examples: Sequence[Example]) -> bytes:
     """The paper's Figure 1: a row a B-scan, with the scan, each expert and the result."""
     sources = list(dict.fromkeys(name for example in examples for name in example.masks))
     panels = []
@@ -97,13 +107,14 @@ def comparison_png(examples: Sequence[Comparison]) -> bytes:
         for name in sources:
             caption = name if name in example.masks else f"{name}: not graded"
             panels.append((caption, overlay(example.grey, example.masks.get(name, blank))))
-    return _sheet(panels, len(sources) + 1, (480, 320))
+    return _sheet(panels, len(sources) + 1, EXAMPLE_SIZE)
 
 
 def _sheet(panels: list[tuple[str, Image.Image]], columns: int, size: tuple[int, int]) -> bytes:
-    width, height = size[0] + 4, size[1] + CAPTION_HEIGHT
-    sheet = Image.new("RGB", (columns * width - 4, -(-len(panels) // columns) * height), "#11161d")
-    draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(14)
+    width, height = size[0] + PANEL_GAP, size[1] + CAPTION_HEIGHT
+    rows = math.ceil(len(panels) / columns)
+    sheet = Image.new("RGB", (columns * width - PANEL_GAP, rows * height), BACKGROUND)
+    draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(CAPTION_FONT_SIZE)
     for number, (caption, picture) in enumerate(panels):
         x, y = number % columns * width, number // columns * height
         sheet.paste(picture.resize(size, Image.Resampling.BILINEAR), (x, y + CAPTION_HEIGHT))

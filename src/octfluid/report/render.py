@@ -1,6 +1,7 @@
 """Fill a template. Every value is escaped, so users' text stays text."""
 
 import base64
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -37,9 +38,16 @@ def _environment() -> Environment:
     return environment
 
 
+def render_in_pieces(template: str, **values: Any) -> Iterator[str]:
+    """A page that is too long to hold in memory."""
+    return _environment().get_template(template).generate(**values)
+
+
 def render(template: str, **values: Any) -> str:
+    """A page from one of the files in `templates`."""
     return _environment().get_template(template).render(**values)
 
 
 def data_uri(content: bytes, kind: str) -> str:
+    """An image as an address, so that a page is one file."""
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"

@@ -1,13 +1,16 @@
 """An evaluation as the paper's tables, and as CSV."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from octfluid.measurement.agreement import METRICS, Average, Table, average_over_graders
-from octfluid.report.pictures import Comparison
+from octfluid.analysis.evaluation import Evaluation
+from octfluid.core.atomic import write_atomically
+from octfluid.formats.discovery import make_output_folder
+from octfluid.measurement.agreement import METRICS, Average
+from octfluid.report.pictures import comparison_png
 from octfluid.report.tables import encode_csv
 
 HEADINGS = ["subject", "Dice, %", "sensitivity, %", "precision, %"]
@@ -18,26 +21,16 @@ COLUMNS = [
 ]
 
 
-@dataclass
-class Evaluation:
-    graders: dict[str, Table] = field(default_factory=dict)
-    between_graders: list[Table] = field(default_factory=list)
-    by_type: list[Table] = field(default_factory=list)
-    examples: list[Comparison] = field(default_factory=list)
-    faults: list[str] = field(default_factory=list)
-
-    def titled(self) -> list[tuple[str, Table]]:
-        return [
-            *((f"Against {table.title}", table) for table in self.graders.values()),
-            *((f"By type: {table.title}", table) for table in self.by_type),
-            *((f"Between graders: {table.title}", table) for table in self.between_graders),
-        ]
-
-    def overall(self) -> list[Average]:
-        return [average_over_graders(list(self.graders.values()), metric) for metric in METRICS]
+def write_evaluation(found: Evaluation, output: Path) -> None:
+    """Write scores.csv, and figure.png with the worst and the best B-scans."""
+    make_output_folder(output)
+    write_atomically(output / "scores.csv", scores_csv(found))
+    if found.examples:
+        write_atomically(output / "figure.png", comparison_png(found.examples))
 
 
 def printed_tables(found: Evaluation) -> Iterator[tuple[str, list[str], list[list[str]]]]:
+    """Each table as its title, its headings and its rows of text."""
     for title, table in found.titled():
         rows = [
             [name, *(_percent(getattr(c, m)) for m in METRICS)]
@@ -58,6 +51,8 @@ def printed_tables(found: Evaluation) -> Iterator[tuple[str, list[str], list[lis
 
 
 def scores_csv(found: Evaluation) -> bytes:
+    """Every table in one, with a row for each subject, the pool and the average."""
+
     def averaged(averages: list[Average]) -> dict[str, Any]:
         return {"subject": "average"} | {
             metric + end: value

@@ -2,34 +2,65 @@
 
 import csv
 import io
+import itertools
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-# Also after a semicolon or a tab, where Excel in many countries starts a new cell.
+from octfluid.core.lesions import LESION_CLASSES
+from octfluid.measurement.figures import TOTAL
+
+# Where a formula could start: at the head of a cell, and after a semicolon or a tab, where Excel
+# in many countries starts a new one. The last four signs are the full-width forms of the first.
 FORMULA = re.compile(r'(^|[;\t\r\n])(?=[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20])|^(?=[\t\r])')
-KIND_NAMES = {"fluid": "Total fluid", "irf": "IRF", "srf": "SRF", "ped": "PED"}
+PLAIN_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")  # such as a refraction in a column of the list
+CSV_DECIMALS = 6
+KIND_NAMES = {TOTAL: "Total fluid"} | {lesion.key: lesion.name for lesion in LESION_CLASSES}
+
+
+def csv_lines(
+    columns: Sequence[str], rows: Iterable[Mapping[str, Any]], escape: bool = True
+) -> Iterator[str]:
+    """A table's lines, one at a time. Without `escape`, cells are taken to be safe already."""
+    for cells in itertools.chain([columns], ([row.get(name) for name in columns] for row in rows)):
+        line = io.StringIO()
+        csv.writer(line).writerow(map(_cell, cells) if escape else cells)
+        yield line.getvalue()
 
 
 def encode_csv(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> bytes:
-    buffer = io.StringIO()
-    writer = csv.writer(buffer)
-    writer.writerow(columns)
-    writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
-    return buffer.getvalue().encode(errors="replace")
+    """A whole table in UTF-8."""
+    return "".join(csv_lines(columns, rows)).encode(errors="replace")
+
+
+def as_text(text: str) -> str:
+    """Text with an apostrophe wherever a spreadsheet could see the start of a formula.
+
+    Examples
+    --------
+    >>> as_text("=SUM(A1)"), as_text("-1.25")
+    ("'=SUM(A1)", '-1.25')
+    """
+    return text if PLAIN_NUMBER.fullmatch(text) else FORMULA.sub(r"\1'", text)
 
 
 def _cell(value: Any) -> Any:
     if isinstance(value, str):
-        return FORMULA.sub(r"\1'", value)
+        return as_text(value)
     if isinstance(value, float):
-        return "" if math.isnan(value) else f"{value:.6f}".rstrip("0").rstrip(".")
+        return "" if math.isnan(value) else f"{value:.{CSV_DECIMALS}f}".rstrip("0").rstrip(".")
     return value
 
 
 def figure(value: float | None) -> str:
-    """Three digits at most after the point, and fewer as the number grows."""
+    """A number with three decimals under 1, one under 100, and none above.
+
+    Examples
+    --------
+    >>> [figure(value) for value in (0.12345, 12.345, 1234.5, None)]
+    ['0.123', '12.3', '1,234', '–']
+    """
     if value is None or math.isnan(value):
         return "–"
     if isinstance(value, int) or value == 0 or abs(value) >= 100:
@@ -38,6 +69,7 @@ def figure(value: float | None) -> str:
 
 
 def region_name(key: str) -> str:
+    """A zone or circle of the grid, as a heading."""
     if key.endswith("mm"):
-        return f"Central {key[:-2]} mm"
+        return f"Central {key.removesuffix('mm')} mm"
     return key.replace("_", " ").capitalize().replace("bscans", "B-scans")

@@ -1,1 +1,1 @@
-"""Lists, discovery and executors: the work that fills the store."""
+"""Fill the store: find the scans, match them to the study's folders, and run the work."""

@@ -14,8 +14,9 @@ from octfluid.formats import table
 from octfluid.formats.discovery import discover
 from octfluid.formats.masks import Grading, find_graders
 from octfluid.formats.pairing import grading_for, pair, subjects_of
-from octfluid.results.record import read_record, result_folders
-from octfluid.results.store import open_result
+from octfluid.store.folder import result_folders
+from octfluid.store.record import Result
+from octfluid.store.results import StoredScan, naming, read_record
 from octfluid.training.examples import (
     ANY_CLASS,
     DRY,
@@ -96,17 +97,23 @@ Entry = tuple[str, int, str | None, list[Graded]]  # name, B-scans, patient, wha
 
 
 def _corrected(runs: Sequence[Path], notes: list[str]) -> Iterator[Entry]:
-    folders = [folder for run in runs for folder in result_folders(run)]
-    records = {
-        folder: record for folder in folders if (record := read_record(folder)).get("corrected")
-    }
-    if len(records) < len(folders):
-        notes.append(f"{len(folders) - len(records)} results were not corrected, and are not used.")
-    for folder, record in records.items():
-        result, name = open_result(folder), folder.resolve().name
+    """The scans whose final result is a grader's reading, with that reading."""
+    unused = 0
+    for folder in (folder for run in runs for folder in result_folders(run)):
+        with naming(folder):
+            record = read_record(folder)
+            if not (isinstance(record, Result) and record.corrected) or record.pixels_withheld:
+                unused += 1
+                continue
+            result, name = StoredScan(folder).final().result, folder.resolve().name
+        if not result.corrected:  # a second reading has arrived since, and disputes it
+            unused += 1
+            continue
         graded = np.broadcast_to(result.readable[:, None, None], result.scan.shape)
         bscans = _split(name, result.scan, [Grading(result.labels, graded)], result.typed)
-        yield name, len(graded), record["subject"]["patient"], bscans
+        yield name, len(graded), record.subject.patient, bscans
+    if unused:
+        notes.append(f"{unused} results have no final reading or no pictures, and are not used.")
 
 
 def _masked(

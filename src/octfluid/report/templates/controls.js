@@ -1,5 +1,5 @@
 // Mouse and keyboard.
-const tools = { tool: "pan", label: 1, movingGrid: false };
+const tools = { tool: "pan", label: fluidLabels[0], movingGrid: false };
 const TOOL_KEYS = { v: "pan", b: "brush", e: "eraser", r: "remove", t: "retype" };
 const BSCAN_KEYS = { ArrowRight: 1, ArrowLeft: -1, PageDown: 10, PageUp: -10, End: count, Home: -count };
 const upwards = data.enface && data.enface.lines[0] > data.enface.lines[1] ? 1 : -1;
@@ -32,7 +32,8 @@ function paintTo(point) {
 function clickPocket({ x, y }, throughVolume) {
   const at = Math.floor(y) * columns + Math.floor(x);
   const label = x >= 0 && x < columns ? planes[view.index][at] & 3 : 0;
-  if (label) fillPocket(view.index, at, tools.tool === "remove" ? 0 : label === 1 ? 2 : 1, throughVolume, touch);
+  const otherFluid = fluidLabels.includes(label) ? fluidLabels.find((each) => each !== label) : label;
+  if (label) fillPocket(view.index, at, tools.tool === "remove" ? 0 : otherFluid, throughVolume, touch);
 }
 
 canvas.onpointerdown = (event) => {
@@ -132,7 +133,7 @@ function keyAction(event) {
   const step = { ...BSCAN_KEYS, ArrowUp: upwards, ArrowDown: -upwards }[event.key];
   if (step && count > 1) return () => show(view.index + step);
   if (key in TOOL_KEYS) return () => $(`[data-tool="${TOOL_KEYS[key]}"]`)?.click();
-  if (key in data.kinds) return () => choose({ label: Number(key), tool: "brush" });
+  if (key in classes) return () => choose({ label: Number(key), tool: "brush" });
   if (key === " " && event.target === document.body) return () => showBare(true);
   return {
     "+": () => zoomBy(1.4),

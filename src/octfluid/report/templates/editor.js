@@ -1,5 +1,5 @@
 // Edits, their history, and keeping them safe.
-const storageKey = `octfluid:${data.scanHash}:${data.labelsHash}`;
+const storageKey = `octfluid:${data.scanHash}:${data.labelsHash}:${data.basedOn.revision}:${data.basedOn.reading}`;
 const originals = new Map(); // the runs of each B-scan that has been touched, as first shown
 const [past, future] = [[], []];
 let [pending, unsaved] = [null, false];
@@ -77,13 +77,14 @@ function save() {
     format_version: data.formatVersion,
     scan: data.scan,
     scan_sha256: data.scanHash,
+    based_on: data.basedOn,
     fovea: String(view.centre) === String(data.centre) ? null : view.centre,
     bscans: snapshot(originals.keys()).bscans,
   };
   const href = URL.createObjectURL(new Blob([JSON.stringify(correction)], { type: "application/json" }));
   Object.assign(document.createElement("a"), { href, download: name }).click();
   unsaved = false;
-  $("#status").textContent = `Saved ${name}. Apply it with: octfluid correct RESULT FILE`;
+  $("#status").textContent = `Saved ${name}. Apply it with: octfluid correct RESULT FILE --grader NAME`;
 }
 
 function discard() {

@@ -5,6 +5,9 @@ const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
 const data = JSON.parse($("#data").textContent);
 const [count, rows, columns] = data.shape;
+// The lesion classes that this mask may hold, by label.
+const classes = Object.fromEntries(data.classes.map((lesion) => [lesion.number, lesion]));
+const fluidLabels = data.classes.filter((lesion) => lesion.is_fluid).map((lesion) => lesion.number);
 
 async function inflate(text) {
   const bytes = Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
@@ -38,7 +41,7 @@ function fromRuns(plane, runs) {
 }
 
 function countFluid(plane) {
-  return plane.reduce((sum, pixel) => sum + ((pixel & 3) === 1 || (pixel & 3) === 2), 0);
+  return plane.reduce((sum, pixel) => sum + fluidLabels.includes(pixel & 3), 0);
 }
 
 // A stroke of a brush that is round on the screen.

@@ -4,7 +4,7 @@ const view = { index: data.start, zoom: 1, x: 0, y: 0, bare: false, brush: null,
 const tint = Object.assign(document.createElement("canvas"), { width: columns, height: rows });
 const images = data.images.map((src) => Object.assign(new Image(), { src, onload: () => draw() }));
 const bars = data.fluidPixels.map(() => $("#profile").appendChild(document.createElement("i")));
-const labelColour = (label) => data.colours[data.kinds[label].toLowerCase()];
+const labelColour = (label) => classes[label].colour;
 const isShown = (layer) => !view.bare && $(`[data-layer="${layer}"]`)?.checked;
 let outlines = {};
 
@@ -75,7 +75,7 @@ function traceMask() {
     if (pixel >> 2 && isShown("doubt")) return rgba(data.colours.doubt, 30 + 62 * (pixel >> 2));
     return isShown(pixel & 3) ? rgba(labelColour(pixel & 3), 58) : null;
   });
-  outlines = Object.fromEntries(Object.keys(data.kinds).filter(isShown).map((label) => [label, new Path2D()]));
+  outlines = Object.fromEntries(Object.keys(classes).filter(isShown).map((label) => [label, new Path2D()]));
   plane.forEach((pixel, at) => {
     if (!pixel) return;
     if (colours[pixel]) picture.data.set(colours[pixel], 4 * at);
@@ -97,7 +97,7 @@ function traceMask() {
 
 function surfacePath() {
   const path = new Path2D();
-  for (const surface of [0, 1]) {
+  for (let surface = 0; surface < surfaces.length / (count * columns); surface++) {
     const depths = surfaces.subarray((surface * count + view.index) * columns).subarray(0, columns);
     depths.forEach((y, x) => y >= 0 && path[depths[x - 1] >= 0 ? "lineTo" : "moveTo"](x + 0.5, y));
   }

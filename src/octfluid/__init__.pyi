@@ -1,0 +1,30 @@
+from .api import correct_result, refresh_study, segment, segment_study
+from .core.errors import NoRetinaError, OctfluidError, UnreadableError
+from .core.geometry import Geometry, Spacing
+from .core.scan import Scan
+from .core.segmentation import Segmentation
+from .formats import read, read_all
+from .measurement.fluid import measure
+from .neutrosophic.estimator import NeutrosophicCMeans
+from .store.results import open_result
+from .version import __version__
+
+__all__ = [
+    "Geometry",
+    "NeutrosophicCMeans",
+    "NoRetinaError",
+    "OctfluidError",
+    "Scan",
+    "Segmentation",
+    "Spacing",
+    "UnreadableError",
+    "__version__",
+    "correct_result",
+    "measure",
+    "open_result",
+    "read",
+    "read_all",
+    "refresh_study",
+    "segment",
+    "segment_study",
+]

@@ -1,0 +1,1 @@
+"""What is read out of the store: the summary, follow-up over visits, agreement with graders."""

@@ -1,0 +1,103 @@
+"""The rows of summary.csv: one for each scan of a study, failures included."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from octfluid.measurement.figures import TOTAL
+from octfluid.store.inputs import InputEntry
+from octfluid.store.record import Record, Result
+
+Row = dict[str, Any]
+
+CIRCLES = ("1mm", "3mm", "6mm")
+AXES = ("bscan", "depth", "ascan")
+# The columns of format 1 keep their places, so later ones follow them.
+COLUMNS = (
+    *("scan", "status", "patient", "eye", "date", "method", "corrected", "fluid_pixels"),
+    *(f"{kind}_nl{end}" for kind in ("fluid", "irf", "srf") for end in ("", "_low", "_high")),
+    *("ped_nl", "irf_pixels", "srf_pixels", "fluid_mm2", "doubtful_pixels"),
+    *(f"fluid_{circle}_{what}" for circle in CIRCLES for what in ("nl", "scanned")),
+    *("central_subfield_thickness_um", "grid_centred_on", "pockets", "largest_pocket_nl"),
+    *("bscans", "unreadable_bscans"),
+    *(f"spacing_{axis}_um" for axis in AXES),
+    *("spacing_origin", "error", "warnings", "input"),
+    "central_subfield_thickness_bruch_um",
+    *("ped_nl_low", "ped_nl_high", "ped_pixels", "ped_mm2", "ped_greatest_height_um"),
+    *(f"ped_{circle}_nl" for circle in CIRCLES),
+    *("reading", "grader", "comment", "octfluid_version"),
+)
+LISTED_PREFIX = "list_"  # before a heading of the user's list that is also one of ours
+KEPT = "the last run failed on it, so this is the earlier result"
+
+
+def empty_row(scan: str, status: str, error: str) -> Row:
+    """The row of a scan of which nothing but its name can be read."""
+    return dict.fromkeys(COLUMNS) | {"scan": scan, "status": status, "error": error}
+
+
+def summary_row(scan: str, record: Record, origin: InputEntry | None) -> Row:
+    """One scan's row. A figure that is unknown, or of a class that was not assessed, is None."""
+    subject = record.subject
+    row: Row = dict.fromkeys(COLUMNS) | {
+        "scan": scan,
+        "status": record.status,
+        "patient": subject.patient,
+        "eye": subject.eye or record.settings.eye,
+        "date": subject.date,
+        "method": record.settings.method,
+        "octfluid_version": record.octfluid_version,
+    }
+    # A list may have named the patient in a run that stopped before it reached this scan.
+    if origin is not None and not subject.patient and not origin.listed:
+        row["input"] = origin.path
+    if isinstance(record, Result):
+        row |= _facts(record) | (_figures(record.measurements) if record.measurements else {})
+        row["error"] = f"{KEPT}: {origin.problem}" if origin and origin.problem else None
+    else:
+        row["error"] = record.error
+    for heading, cell in subject.columns:
+        while heading in row:
+            heading = LISTED_PREFIX + heading
+        row[heading] = cell
+    return row
+
+
+def _facts(record: Result) -> Row:
+    spacing = record.geometry.spacing
+    return dict(zip((f"spacing_{axis}_um" for axis in AXES), spacing.steps, strict=True)) | {
+        "spacing_origin": "/".join(dict.fromkeys(spacing.origins)),
+        "eye": record.geometry.eye,
+        "date": record.date,
+        "bscans": record.shape[0],
+        "corrected": "yes" if record.corrected else "no",
+        "reading": record.grading.state,
+        "grader": record.grading.grader,
+        "comment": record.grading.comment or None,
+        "warnings": " ".join(record.warnings),
+    }
+
+
+def _figures(found: Mapping[str, Any]) -> Row:
+    pixels, grid, ped = found["pixels"], found["grid"], found.get("ped")
+    row = {f"{kind}_pixels": amount["value"] for kind, amount in pixels.items()}
+    for kind, amount in (found["nl"] or {}).items():
+        row[f"{kind}_nl"] = amount["value"]
+        row |= {f"{kind}_nl_{end}": amount[end] for end in ("low", "high")}
+    # Areas summed over the B-scans of a volume mean little beside its nanolitres.
+    areas = (found["mm2"] or {}) if len(found["bscans"]) == 1 or not found["nl"] else {}
+    for kind in (TOTAL, "ped"):
+        row[f"{kind}_mm2"] = areas.get(kind, {}).get("value")
+        for name, circle in (grid["circles"] if grid else {}).items():
+            row[f"{kind}_{name}_nl"] = circle["nl"].get(kind, {}).get("value")
+            row[f"fluid_{name}_scanned"] = circle["scanned"]
+    if ped and ped["greatest_height_um"]:
+        row["ped_greatest_height_um"] = ped["greatest_height_um"]["value"]
+    for name in ("central_subfield_thickness_um", "central_subfield_thickness_bruch_um"):
+        row[name] = found.get(name)
+    return row | {
+        "doubtful_pixels": pixels[TOTAL]["high"] - pixels[TOTAL]["low"],
+        "grid_centred_on": grid and grid["centred_on"],
+        "pockets": found["pockets"]["count"],
+        "largest_pocket_nl": found["pockets"]["largest_nl"],
+        "unreadable_bscans": found["bscans"].count(None),
+    }

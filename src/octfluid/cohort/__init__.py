@@ -1,1 +1,0 @@
-"""Many scans: lists, jobs, executors, resuming, and what is said of a whole run."""

@@ -1,0 +1,188 @@
+"""Work out what a grader means by a correction file, a mask, or no file at all."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from octfluid.core.errors import OctfluidError
+from octfluid.core.lesions import IRF, SRF
+from octfluid.core.scan import Scan
+from octfluid.core.segmentation import Segmentation
+from octfluid.store.edit_files import (
+    CorrectionFile,
+    check_labels,
+    read_correction,
+    read_mask,
+    require_same_scan,
+)
+from octfluid.store.files import file_hash
+from octfluid.store.final import grid_centre
+from octfluid.store.grading import Grader, Verdict, own_readings
+from octfluid.store.history import READINGS
+from octfluid.store.reading import NO_SURFACES, UNNAMED, Action, Surfaces, with_bscans
+from octfluid.store.record import Basis, MaskFile, Position
+from octfluid.store.results import StoredScan, edited_masks, naming
+
+# A file with no SRF at all, that calls over this share of the SRF "1", may mean "any fluid" by it.
+SRF_CALLED_ONE = 0.1
+UNDOES_OWN_READING = (
+    "it would undo edits of the present reading, which it was not made from. If it is a second "
+    "grader's, give --grader with their name; to put it in the place of those edits, give --force"
+)
+MAY_BE_UNTYPED = (
+    "it would turn SRF into IRF, as a file made on a result of ncm or paper does. If that is "
+    "meant, give --force"
+)
+
+
+@dataclass(frozen=True)
+class _State:
+    """A scan as a grader saw or left it."""
+
+    basis: Basis
+    result: Segmentation
+    fovea: Position | None = None
+    surfaces: Surfaces = NO_SURFACES
+
+
+class Interpreter:
+    """Turns one grader's files into verdicts on one scan.
+
+    Parameters
+    ----------
+    stored : StoredScan
+    grader : Grader
+    force : bool
+        Take a file even if it looks like another scan's, or undoes the grader's own reading.
+    """
+
+    def __init__(self, stored: StoredScan, grader: Grader, force: bool = False) -> None:
+        self._stored, self._grader, self._force = stored, grader, force
+        self._readings = stored.history.readings()
+        self._revision = stored.record.revision or ""
+        self._final = self._state(
+            Basis(revision=self._revision, reading=stored.final().grading.final)
+        )
+
+    def ungradable(self) -> Verdict:
+        """The verdict that the scan cannot be graded."""
+        return Verdict("ungradable", self._final.basis, self._stored.automatic.labels)
+
+    def verdict(self, path: Path | None, fovea: Position | None) -> Verdict:
+        """The verdict in a file.
+
+        Without a file, it is the folder's own mask if that was edited, and otherwise the approval
+        of the final result.
+        """
+        folder = self._stored.folder
+        edited = {folder / mask.name: mask for mask in edited_masks(folder, self._stored.record)}
+        if path is None and len(edited) > 1:
+            raise OctfluidError("both mask.png and mask.nii.gz were edited: name the one to apply")
+        path = path or next(iter(edited), None)
+        if path is None:
+            start = (self._own(self._final) if fovea else None) or self._final
+            return self._verdict(self._final, start, start.result.labels, fovea)
+        if not path.is_file():
+            raise OctfluidError(f"{path} does not exist")
+        with naming(path):
+            if path.parent == folder / READINGS and path.stem in self._readings:
+                verdict = self._from_reading(path.stem, fovea)
+            elif path.suffix.lower() == ".json":
+                verdict = self._from_page(read_correction(path, self._stored.record), fovea)
+            elif path in edited:
+                verdict = self._from_own_mask(path, edited[path], fovea)
+            else:
+                verdict = self._from_other_mask(path, fovea)
+        return replace(verdict, file_sha256=file_hash(path.read_bytes()))
+
+    def _from_reading(self, name: str, fovea: Position | None) -> Verdict:
+        """The grader, as a rule an adjudicator, takes over a reading that is already there."""
+        if self._readings[name].action == "ungradable":
+            return self.ungradable()
+        chosen = self._state(Basis(revision=self._revision, reading=name))
+        verdict = self._verdict(chosen, chosen, chosen.result.labels, fovea)
+        return replace(verdict, conflict=None)
+
+    def _from_page(self, correction: CorrectionFile, fovea: Position | None) -> Verdict:
+        """A page's file holds only the B-scans that were touched, so it matters what lies under."""
+        seen = self._state(correction.based_on or Basis(revision=self._revision))
+        start, own = seen, self._own(seen)
+        seen_reading = self._readings.get(seen.basis.reading or "")
+        shows_anothers = seen_reading is not None and not seen_reading.is_by(self._grader.name)
+        # Two files without a name may well be two graders', and those never merge.
+        is_same_person = self._grader.name != UNNAMED or self._force
+        if own is not None and is_same_person and not shows_anothers:
+            start = own
+        labels = with_bscans(start.result.labels, correction.bscans)
+        verdict = self._verdict(seen, start, labels, fovea or correction.fovea)
+        if correction.based_on is None:
+            touched = list(correction.bscans)
+            return self._unless_untyped(verdict, labels[touched], start.result.labels[touched])
+        return verdict
+
+    def _from_own_mask(self, path: Path, mask: MaskFile, fovea: Position | None) -> Verdict:
+        """The record says what this file showed, and on which grid, when it was written."""
+        seen = self._state(mask.based_on or self._final.basis)
+        scan = Scan(self._stored.scan.pixels, geometry=mask.geometry)
+        labels = read_mask(path, scan, seen.result.typed)
+        if not self._force:
+            require_same_scan(path, labels, self._stored.record, seen.result)
+        return self._verdict(seen, self._own(seen) or seen, labels, fovea)
+
+    def _from_other_mask(self, path: Path, fovea: Position | None) -> Verdict:
+        """Such a mask is a grader's whole opinion, and does not say what it was drawn over."""
+        automatic = self._state(Basis(revision=self._revision))
+        own = self._own(automatic)
+        labels = read_mask(path, self._stored.scan, automatic.result.typed)
+        if not self._force:
+            require_same_scan(path, labels, self._stored.record, (own or automatic).result)
+        # A named grader may change their mind. Without a name, it may be somebody else's mask.
+        seen = own if own is not None and self._grader.name != UNNAMED else automatic
+        verdict = self._verdict(seen, own or automatic, labels, fovea)
+        return self._unless_untyped(verdict, labels, seen.result.labels)
+
+    def _verdict(
+        self, seen: _State, start: _State, labels: np.ndarray, fovea: Position | None
+    ) -> Verdict:
+        """The grader saw `seen`, and leaves `start` with these labels and this centre."""
+        labels, fovea = check_labels(labels, seen.result), fovea or start.fovea
+        is_unchanged = np.array_equal(labels, seen.result.labels) and fovea == seen.fovea
+        conflict, own = None, self._own(seen)
+        if own is not None and not self._force:
+            unseen_edits = own.result.labels != seen.result.labels
+            if (labels[unseen_edits] != own.result.labels[unseen_edits]).any():
+                conflict = UNDOES_OWN_READING
+        action: Action = "approve" if is_unchanged else "edit"
+        return Verdict(action, seen.basis, labels, start.surfaces, fovea, conflict=conflict)
+
+    def _unless_untyped(self, verdict: Verdict, labels: np.ndarray, before: np.ndarray) -> Verdict:
+        """Hold back a file that does not say what its label 1 means, if that may be any fluid."""
+        were_srf = labels[before == SRF]
+        called_one = np.count_nonzero(were_srf == IRF) > SRF_CALLED_ONE * were_srf.size
+        if called_one and SRF not in labels and not self._force:
+            return replace(verdict, conflict=MAY_BE_UNTYPED)
+        return verdict
+
+    def _own(self, seen: _State) -> _State | None:
+        """This grader's present reading, over the automatic result that `seen` is based on."""
+        own = own_readings(self._stored, self._grader, seen.result.typed)
+        marked = [n for n, each in own.items() if not each.conflict and each.action != "ungradable"]
+        if not marked:
+            return None
+        return self._state(Basis(revision=seen.basis.revision, reading=marked[-1]))
+
+    def _state(self, basis: Basis) -> _State:
+        history = self._stored.history
+        try:
+            automatic = history.automatic(basis.revision, self._stored.scan)
+            reading = self._readings[basis.reading] if basis.reading else None
+        except (OctfluidError, KeyError):
+            raise OctfluidError(
+                "it was made on a result or reading that this folder does not hold. Apply it in "
+                "the study whose page it was saved from"
+            ) from None
+        if reading is None or reading.action == "ungradable":
+            return _State(basis, automatic)
+        fovea = reading.fovea and grid_centre(reading, self._stored.record)
+        return _State(basis, history.apply(reading, automatic), fovea, reading.surfaces)

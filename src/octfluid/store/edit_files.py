@@ -1,0 +1,129 @@
+"""The files in which graders bring their edits: a page's correction, or an editor's mask."""
+
+import json
+import re
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from pydantic import ValidationError
+
+from octfluid.core.errors import OctfluidError, UnreadableError
+from octfluid.core.lesions import PED, allowed_classes, is_fluid
+from octfluid.core.scan import Scan
+from octfluid.core.segmentation import Segmentation
+from octfluid.formats import table
+from octfluid.formats.edited_masks import read_edited_mask
+from octfluid.formats.guard import guarded
+from octfluid.store.files import FINGERPRINT_LETTERS
+from octfluid.store.reading import Bscans
+from octfluid.store.record import Basis, Model, Position, Result
+from octfluid.store.results import find_record
+
+CORRECTION_VERSION = 2
+MAX_CORRECTION_BYTES = 200_000_000
+
+# A mask without a fingerprint is taken for another scan's by where its marks lie.
+ENOUGH_PIXELS = 500  # fewer marks than this say too little
+LEAST_SHARED = 0.35  # of the smaller of the two masks
+MOST_OUTSIDE_RETINA = 0.3  # of its fluid
+RETINA_MARGIN_PX = 10
+
+
+class CorrectionFile(Model):
+    """The file that report.html saves."""
+
+    format: Literal["octfluid-correction"]
+    format_version: Literal[1, 2]
+    scan_sha256: str
+    based_on: Basis | None = None
+    """What the page showed. Version 1 does not say."""
+    fovea: Position | None = None
+    bscans: Bscans
+    """Each B-scan that the grader touched, whole."""
+
+
+def read_correction(path: Path, record: Result) -> CorrectionFile:
+    """Read a page's correction, which must be of this scan."""
+    if path.stat().st_size > MAX_CORRECTION_BYTES:
+        raise UnreadableError(f"it is over the limit of {MAX_CORRECTION_BYTES:,} bytes")
+    with guarded("correction"):
+        saved = json.loads(path.read_bytes())
+    if not isinstance(saved, dict) or saved.get("format") != "octfluid-correction":
+        raise UnreadableError("it is not a correction saved from report.html")
+    if saved.get("format_version") not in (1, CORRECTION_VERSION):
+        raise UnreadableError("it was saved by a newer octfluid: upgrade octfluid")
+    try:
+        correction = CorrectionFile.model_validate(saved)
+    except ValidationError:
+        raise UnreadableError("it is damaged") from None
+    if correction.scan_sha256 != record.scan_sha256:
+        raise OctfluidError(f"it was made for another scan ({saved.get('scan')})")
+    return correction
+
+
+def read_mask(path: Path, scan: Scan, typed: bool) -> np.ndarray:
+    """Read an editor's mask onto the scan's grid."""
+    values = read_edited_mask(path, scan, typed)
+    if values.shape != scan.shape:
+        sizes = [" × ".join(map(str, shape)) for shape in (values.shape, scan.shape)]
+        raise OctfluidError(f"it is {sizes[0]} and the scan is {sizes[1]}: it is for another scan")
+    marks = np.unique(values[values != 0])
+    if not typed and len(marks) == 1 and marks[0] != PED:
+        return (values != 0).astype(np.uint8)  # such as the white of a paint program
+    return values
+
+
+def check_labels(labels: np.ndarray, automatic: Segmentation) -> np.ndarray:
+    """A grader's labels as uint8, if this result can hold them."""
+    classes = allowed_classes(automatic.typed)
+    marks = np.unique(labels[labels != 0]).tolist()
+    if not set(marks) <= {lesion.number for lesion in classes}:
+        known = ", ".join(f"{lesion.number} {lesion.name}" for lesion in classes)
+        raise OctfluidError(
+            f"it holds the values {marks[:6]}; the labels of this result are {known}"
+        )
+    if labels[~automatic.readable].any():
+        raise OctfluidError("it marks a B-scan that has no readable retina, and so is not measured")
+    return labels.astype(np.uint8)
+
+
+def require_same_scan(path: Path, labels: np.ndarray, record: Result, shown: Segmentation) -> None:
+    """Refuse a mask of another scan.
+
+    That is told by the folder in which it lies, by the fingerprint in our NIfTI masks or, where an
+    editor dropped the fingerprint, by where its marks lie.
+    """
+    sign: str | None
+    home = find_record(path.parent)
+    fingerprint = _fingerprint(path)
+    if home is not None and getattr(home, "scan_sha256", None) != record.scan_sha256:
+        sign = f"it lies in the result of {path.parent.name}"
+    elif fingerprint:
+        sign = None if record.scan_sha256.startswith(fingerprint) else "its header says so"
+    else:
+        sign = _misfit(labels, shown)
+    if sign:
+        raise OctfluidError(f"it seems to be for another scan: {sign}. If it is not, give --force")
+
+
+def _fingerprint(path: Path) -> str | None:
+    if table.format_of(path) != table.NIFTI:
+        return None
+    from octfluid.formats.nifti import open_nifti
+
+    description = open_nifti(path).header["descrip"].item().decode(errors="replace")
+    found = re.match(rf"octfluid (\w{{{FINGERPRINT_LETTERS}}}):", description)
+    return found[1] if found else None
+
+
+def _misfit(labels: np.ndarray, shown: Segmentation) -> str | None:
+    bscans, rows, columns = marked = np.nonzero(is_fluid(labels))
+    smaller = min(len(rows), int(np.count_nonzero(shown.fluid)))
+    if smaller > ENOUGH_PIXELS and np.count_nonzero(shown.labels[marked]) < LEAST_SHARED * smaller:
+        return "it shares little with this scan's mask"
+    above = rows < shown.ilm[bscans, columns] - RETINA_MARGIN_PX
+    below = rows > shown.rpe[bscans, columns] + RETINA_MARGIN_PX
+    if len(rows) > ENOUGH_PIXELS and (above | below).mean() > MOST_OUTSIDE_RETINA:
+        return "much of its fluid lies outside this retina"
+    return None

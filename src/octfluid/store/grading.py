@@ -1,0 +1,125 @@
+"""Add a grader's reading to a scan's history."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import numpy as np
+
+from octfluid.core.errors import OctfluidError
+from octfluid.store.history import current_readings
+from octfluid.store.reading import (
+    NO_SURFACES,
+    UNNAMED,
+    Action,
+    Reading,
+    Surfaces,
+    changed_bscans,
+)
+from octfluid.store.record import Basis, Position
+from octfluid.store.results import StoredScan
+
+
+@dataclass(frozen=True)
+class Grader:
+    """Who is reading, and in which role. A name is attribution, not authentication."""
+
+    name: str = UNNAMED
+    adjudicates: bool = False
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What a grader makes of a scan."""
+
+    action: Action
+    based_on: Basis
+    labels: np.ndarray
+    surfaces: Surfaces = NO_SURFACES  # as in `Reading`
+    fovea: Position | None = None
+    comment: str = ""
+    conflict: str | None = None  # why it must be kept without counting
+    file_sha256: str | None = None
+
+
+def own_readings(stored: StoredScan, grader: Grader, typed: bool) -> dict[str, Reading]:
+    """The current readings, oldest first, that a new one of this grader would replace.
+
+    A new adjudication replaces anybody's. A reading made with the other kind of method is left, as
+    it counts again if the study goes back to that method.
+    """
+
+    def is_of_this_kind(reading: Reading) -> bool:
+        if reading.action == "ungradable" or reading.conflict:
+            return True
+        try:
+            return stored.history.revision(reading.based_on.revision).algorithm.typed == typed
+        except OctfluidError:
+            return True
+
+    return {
+        name: reading
+        for name, reading in current_readings(stored.history.readings()).items()
+        if reading.adjudicates == grader.adjudicates
+        and (grader.adjudicates or reading.is_by(grader.name))
+        and is_of_this_kind(reading)
+    }
+
+
+def add_reading(stored: StoredScan, grader: Grader, verdict: Verdict) -> str:
+    """Write a reading into a scan's folder, which the caller has locked.
+
+    The reading is safe once this returns. `publish.republish` then brings the figures up to date.
+
+    Parameters
+    ----------
+    stored : StoredScan
+        Of a folder in the present format.
+    grader : Grader
+    verdict : Verdict
+
+    Returns
+    -------
+    str
+        The reading's name. Saying the same again, as after an interruption, adds nothing.
+    """
+    bscans, _, columns = stored.record.shape
+    if verdict.fovea and not (
+        0 <= verdict.fovea[0] <= bscans - 1 and 0 <= verdict.fovea[1] <= columns - 1
+    ):
+        raise OctfluidError(f"the fovea lies outside the {bscans} B-scans of {columns} A-scans")
+    automatic = stored.history.automatic(verdict.based_on.revision, stored.scan)
+    own = own_readings(stored, grader, automatic.typed)
+    reading = Reading(
+        scan_sha256=stored.record.scan_sha256,
+        grader=grader.name,
+        time=datetime.now(UTC),
+        action=verdict.action,
+        adjudicates=grader.adjudicates,
+        comment=verdict.comment,
+        based_on=verdict.based_on,
+        replaces=() if verdict.conflict else tuple(own),
+        conflict=verdict.conflict,
+        bscans=changed_bscans(verdict.labels, automatic.labels),
+        surfaces=verdict.surfaces,
+        fovea=verdict.fovea,
+        run_fovea=stored.record.settings.fovea,
+        file_sha256=verdict.file_sha256,
+    )
+    if verdict.action != "ungradable":
+        stored.history.apply(reading, automatic)  # raises if the marks do not fit the scan
+    for name, earlier in own.items():
+        if _says_the_same(earlier, reading) and (verdict.conflict or len(own) == 1):
+            return name
+    name = stored.history.add_reading(reading)
+    stored.history.write()
+    return name
+
+
+def _says_the_same(earlier: Reading, later: Reading) -> bool:
+    fields = ("grader", "conflict", "bscans", "surfaces", "fovea", "run_fovea")
+    return (
+        all(getattr(earlier, name) == getattr(later, name) for name in fields)
+        and earlier.based_on.revision == later.based_on.revision
+        and (earlier.action == "ungradable") == (later.action == "ungradable")
+        and later.comment in ("", earlier.comment)
+    )

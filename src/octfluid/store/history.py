@@ -1,0 +1,185 @@
+"""A scan's history: every automatic result that it has had, and every reading of it."""
+
+import hashlib
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from pydantic import ValidationError
+
+from octfluid.core.atomic import write_atomically
+from octfluid.core.errors import OctfluidError, UnreadableError
+from octfluid.core.lesions import PED
+from octfluid.core.scan import Scan
+from octfluid.core.segmentation import Algorithm, Segmentation
+from octfluid.store.files import decode_arrays, encode_arrays
+from octfluid.store.reading import (
+    SURFACES,
+    Reading,
+    identifier_of,
+    with_bscans,
+    with_depths,
+)
+from octfluid.store.record import FORMAT_VERSION, IDENTIFIER_LENGTH, Model
+
+AUTOMATIC = "automatic"
+READINGS = "readings"
+# The fields of Segmentation that a revision holds. One that a file lacks takes its default.
+REVISION_ARRAYS = ("labels", "doubt", "readable", *SURFACES)
+
+
+class Revision(Model):
+    """One automatic result. Its arrays lie beside it, in a .npz of the same name."""
+
+    format: Literal["octfluid-revision"] = "octfluid-revision"
+    format_version: Literal[2] = FORMAT_VERSION
+    scan_sha256: str
+    octfluid_version: str
+    algorithm: Algorithm
+    warnings: tuple[str, ...] = ()
+
+
+def reading_names(folder: Path) -> tuple[str, ...]:
+    """The readings that lie in a scan's folder, without opening them."""
+    return tuple(sorted(_identifiers(folder / READINGS)))
+
+
+def _identifiers(folder: Path) -> list[str]:
+    return [path.stem for path in folder.glob("[0-9a-f]" * IDENTIFIER_LENGTH + ".json")]
+
+
+class History:
+    """The history in a scan's folder, with what has been added to it and is not yet written.
+
+    Parameters
+    ----------
+    folder : Path or None
+        None for a history that starts empty.
+    scan_sha256 : str
+        The pixels that it belongs to.
+    """
+
+    def __init__(self, folder: Path | None, scan_sha256: str) -> None:
+        self.folder = folder
+        self.scan_sha256 = scan_sha256
+        self.unwritten: dict[str, bytes] = {}  # by path within the folder
+        self._arrays: dict[str, dict[str, np.ndarray]] = {}
+
+    def add_automatic(self, result: Segmentation, octfluid_version: str) -> str:
+        """Add an automatic result, and return its revision. An equal result is the same one."""
+        revision = Revision(
+            scan_sha256=self.scan_sha256,
+            octfluid_version=octfluid_version,
+            algorithm=result.algorithm,
+            warnings=result.warnings,
+        )
+        arrays = {name: getattr(result, name) for name in REVISION_ARRAYS}
+        digest = hashlib.sha256(revision.encode())
+        for array in arrays.values():
+            digest.update(np.ascontiguousarray(array).data)
+        name = digest.hexdigest()[:IDENTIFIER_LENGTH]
+        self._arrays[name] = arrays
+        self._add(f"{AUTOMATIC}/{name}.npz", encode_arrays(arrays))
+        self._add(f"{AUTOMATIC}/{name}.json", revision.encode())
+        return name
+
+    def add_reading(self, reading: Reading) -> str:
+        """Add a reading, and return its name."""
+        name = identifier_of(reading.encode())
+        self._add(f"{READINGS}/{name}.json", reading.encode())
+        return name
+
+    def write(self) -> None:
+        """Write what was added, each file whole, into a folder that exists."""
+        assert self.folder is not None
+        for path, content in sorted(self.unwritten.items()):  # revisions before their readings
+            (self.folder / path).parent.mkdir(exist_ok=True)
+            write_atomically(self.folder / path, content)
+        self.unwritten.clear()
+
+    def take_readings(self, other: "History") -> None:
+        """Add the readings of the same pixels that another folder holds, with their revisions."""
+        for name, reading in other.readings().items():
+            self._add(f"{READINGS}/{name}.json", other._read(f"{READINGS}/{name}.json"))
+            for suffix in ("npz", "json"):
+                path = f"{AUTOMATIC}/{reading.based_on.revision}.{suffix}"
+                with suppress(UnreadableError):  # the reading is kept, and says what it lacks
+                    self._add(path, other._read(path))
+
+    def reading_names(self) -> tuple[str, ...]:
+        """Every reading's name, usable or not."""
+        added = [Path(path).stem for path in self.unwritten if path.startswith(READINGS)]
+        return tuple(sorted({*added, *(reading_names(self.folder) if self.folder else ())}))
+
+    def readings(self) -> dict[str, Reading]:
+        """The readings by name, oldest first, less those that are damaged or of other pixels."""
+        found = {}
+        for name in self.reading_names():
+            with suppress(ValidationError, UnreadableError):
+                reading = Reading.model_validate_json(self._read(f"{READINGS}/{name}.json"))
+                if reading.scan_sha256 == self.scan_sha256:
+                    found[name] = reading
+        by_time = sorted(
+            found, key=lambda name: time.timestamp() if (time := found[name].time) else 0
+        )
+        return {name: found[name] for name in by_time}
+
+    def revision(self, name: str) -> Revision:
+        """What made an automatic result."""
+        try:
+            return Revision.model_validate_json(self._read(f"{AUTOMATIC}/{name}.json"))
+        except ValidationError:
+            raise UnreadableError(f"{AUTOMATIC}/{name}.json is damaged") from None
+
+    def automatic(self, name: str, scan: Scan) -> Segmentation:
+        """An automatic result, on the scan as that is known now."""
+        revision = self.revision(name)
+        if name not in self._arrays:
+            self._arrays[name] = decode_arrays(self._read(f"{AUTOMATIC}/{name}.npz"))
+        arrays = {key: array for key, array in self._arrays[name].items() if key in REVISION_ARRAYS}
+        return Segmentation(scan, revision.algorithm, warnings=revision.warnings, **arrays)
+
+    def apply(self, reading: Reading, automatic: Segmentation) -> Segmentation:
+        """An automatic result as a reading has it.
+
+        The reading may be based on another revision. Its mask is then still the whole mask that
+        the grader saw and left. Only what the grader could not have judged comes from `automatic`.
+        """
+        seen = self.automatic(reading.based_on.revision, automatic.scan)
+        if seen.typed != automatic.typed:
+            raise OctfluidError(
+                f"it was made on a result of the method {seen.algorithm.method}, whose labels mean "
+                f"something else than those of {automatic.algorithm.method}"
+            )
+        labels = with_bscans(seen.labels, reading.bscans)
+        if automatic.algorithm.finds_ped and not (seen.algorithm.finds_ped or PED in labels):
+            labels[(automatic.labels == PED) & (labels == 0)] = PED
+        not_seen_by_both = ~(seen.readable & automatic.readable)
+        labels[not_seen_by_both] = automatic.labels[not_seen_by_both]
+        surfaces: dict = {
+            name: with_depths(getattr(automatic, name), bscans)
+            for name, bscans in reading.surfaces.items()
+        }
+        return replace(automatic.correct(labels), **surfaces)
+
+    def _read(self, path: str) -> bytes:
+        if path in self.unwritten:
+            return self.unwritten[path]
+        if self.folder is None or not (self.folder / path).is_file():
+            raise UnreadableError(f"{path} is missing")
+        return (self.folder / path).read_bytes()
+
+    def _add(self, path: str, content: bytes) -> None:
+        """A name stands for its content, so a file of that name that differs has been damaged."""
+        with suppress(UnreadableError):
+            if self._read(path) == content:
+                return
+        self.unwritten[path] = content
+
+
+def current_readings(readings: dict[str, Reading]) -> dict[str, Reading]:
+    """The readings that no other has replaced."""
+    replaced = {name for reading in readings.values() for name in reading.replaces}
+    return {name: reading for name, reading in readings.items() if name not in replaced}

@@ -1,0 +1,90 @@
+"""inputs.json: the one file of a study that leads back to its inputs.
+
+Paths often hold patients' names, so they are written nowhere else where a list names the patient.
+A study still opens and reruns without this file, because scans are known by their content.
+"""
+
+import json
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from octfluid.core.atomic import open_atomically
+from octfluid.core.errors import OctfluidError
+from octfluid.formats.discovery import discover
+from octfluid.store.record import Input
+
+INPUTS = "inputs.json"
+INPUTS_VERSION = 1
+
+
+@dataclass(frozen=True, slots=True)
+class InputEntry:
+    """Where one scan was last found."""
+
+    scan: str  # the name of its folder
+    path: str
+    relative_path: str | None = None  # from the study, for when both move together
+    name: str | None = None  # what the input is called, by which masks are paired with it
+    series: int | None = None
+    content: str | None = None  # as `Input.content`
+    scan_list: str | None = None  # the path of the list that gave it, from the study
+    listed: str | None = None  # what a list said that its record does not hold yet, as JSON
+    problem: str | None = None  # why the last run could not bring it up to date
+
+    def places(self, study: Path) -> set[str]:
+        """The paths at which the input may lie now."""
+        if self.relative_path is None:
+            return {self.path}
+        return {self.path, os.path.normpath(study.absolute() / self.relative_path)}
+
+
+def path_from(study: Path, path: Path) -> str:
+    """A path as seen from the study, or in full if it lies on another drive."""
+    try:
+        return Path(os.path.relpath(path, study)).as_posix()
+    except ValueError:
+        return str(path)
+
+
+def read_inputs(study: Path) -> dict[str, InputEntry]:
+    """The entries by scan. There are none if the file was left out of a copy of the study."""
+    try:
+        stored = json.loads((study / INPUTS).read_bytes())
+        if (stored["format"], stored["format_version"]) == ("octfluid-inputs", INPUTS_VERSION):
+            return {entry["scan"]: InputEntry(**entry) for entry in stored.pop("inputs")}
+    except FileNotFoundError:
+        return {}
+    except (ValueError, KeyError, TypeError):
+        pass
+    raise OctfluidError(
+        f"{study / INPUTS} is damaged, not octfluid's, or from a newer octfluid. Move it away: "
+        "scans are found again by their content"
+    )
+
+
+def write_inputs(study: Path, entries: Iterable[InputEntry]) -> None:
+    """Write the file with a line for each scan, so that it can be searched as text."""
+    with open_atomically(study / INPUTS) as file:
+        head = f'"format": "octfluid-inputs", "format_version": {INPUTS_VERSION}'
+        file.write(f'{{{head}, "inputs": ['.encode())
+        for number, entry in enumerate(sorted(entries, key=lambda entry: entry.scan)):
+            file.write((b",\n" if number else b"\n") + json.dumps(asdict(entry)).encode())
+        file.write(b"\n]}\n")
+
+
+def find_input_files(folder: Path, wanted: Input) -> tuple[Path, ...]:
+    """The files that a scan's folder was made from, if they are still where they were."""
+    entry = read_inputs(folder.parent).get(folder.name)
+    paths = [Path(place) for place in sorted(entry.places(folder.parent))] if entry else []
+    # One frame of a DICOM series stands for the others beside it.
+    for path in [*paths, *(path.parent for path in paths if path.is_file())]:
+        with suppress(OctfluidError):
+            for source in discover([path]):
+                if source.path in paths:
+                    series = source.describe()
+                    if source.sha256(series) == wanted.sha256:
+                        return tuple(series.files)
+    return ()

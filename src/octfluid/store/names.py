@@ -1,0 +1,61 @@
+"""Names for scans' folders that are legal on every system, and give away no listed patient."""
+
+import hashlib
+import itertools
+import os
+import re
+import unicodedata
+from collections.abc import Iterator
+
+from octfluid.formats.source import Source
+from octfluid.store.folder import REPLACED
+from octfluid.store.record import Subject
+
+MAX_NAME_BYTES = 150  # leaves room for a hash and an ending within the 255 that disks allow
+HASH_LETTERS = 6
+# From Microsoft's "Naming Files, Paths, and Namespaces".
+FORBIDDEN_LETTERS = re.compile(r'[\x00-\x1f<>:"/\\|?*]')
+DEVICE_NAME = re.compile(r"^(con|prn|aux|nul|(com|lpt)[0-9¹²³])(?= *(\.|$))", re.IGNORECASE)
+
+
+def legal_name(name: str) -> str:
+    """The nearest name that Windows, macOS and Linux all accept for a folder.
+
+    Examples
+    --------
+    >>> legal_name("visit 2: OD?"), legal_name("aux.2024")
+    ('visit 2_ OD_', 'aux_.2024')
+    """
+    name = name.encode(errors="replace")[:MAX_NAME_BYTES].decode(errors="ignore")
+    name = FORBIDDEN_LETTERS.sub("_", name).replace(REPLACED, "_").strip(". ")
+    return DEVICE_NAME.sub(r"\1_", name) or "scan"
+
+
+def folded(name: str) -> str:
+    """A name as a disk sees it that ignores letter case and the coding of accents."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def candidate_names(source: Source, subject: Subject, content: str | None) -> Iterator[str]:
+    """Names for a new scan's folder, best first and without end.
+
+    A listed patient's scan is named by what the list says. Any other is named after its path.
+    """
+    if subject.patient:
+        said = (subject.patient, subject.eye or source.eye, subject.date)
+        name = legal_name("_".join(filter(None, said)))
+        yield name
+    else:
+        name, parent = legal_name(source.name), source.path.parent.name
+        yield name
+        if not name.startswith(f"{parent}_"):
+            yield legal_name(f"{parent}_{name}")
+    if content:
+        yield f"{name}_{hashlib.sha256(os.fsencode(content)).hexdigest()[:HASH_LETTERS]}"
+    for number in itertools.count(2):
+        yield f"{name}_{number}"
+
+
+def is_named_after(name: str, patient: str) -> bool:
+    """Whether a folder's name came from a list's patient, and not from a path."""
+    return f"{folded(name)}_".startswith(f"{folded(legal_name(patient))}_")

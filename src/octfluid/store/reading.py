@@ -1,0 +1,141 @@
+"""A reading: one grader's verdict on one scan, as a file that is written once.
+
+Its name is the hash of its content, so copies of a study never give one name to two readings,
+and merging copies is copying files.
+"""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Literal, get_args
+
+import numpy as np
+from frozendict import frozendict
+from pydantic import AwareDatetime, Field, NonNegativeInt
+
+from octfluid.core.errors import OctfluidError, UnreadableError
+from octfluid.core.lesions import LESION_CLASSES
+from octfluid.store.record import (
+    FORMAT_VERSION,
+    FROZEN,
+    IDENTIFIER_LENGTH,
+    Basis,
+    Identifier,
+    Model,
+    Position,
+)
+
+UNNAMED = "unnamed"  # the grader of a correction that came without a name
+MAX_NAME_LETTERS = 100
+MAX_COMMENT_LETTERS = 2000
+
+Action = Literal["edit", "approve", "ungradable"]
+Surface = Literal["ilm", "rpe", "bruch"]
+SURFACES: tuple[Surface, ...] = get_args(Surface)
+Runs = tuple[NonNegativeInt, ...]  # one B-scan as label, length, label, length, row by row
+Depths = tuple[float | None, ...]  # in pixels for each A-scan; None where there is no retina
+Bscans = Annotated[Mapping[NonNegativeInt, Runs], FROZEN]
+Surfaces = Annotated[Mapping[Surface, Mapping[NonNegativeInt, Depths]], FROZEN]
+NO_SURFACES: Surfaces = frozendict()
+
+
+class Reading(Model):
+    """One grader's verdict on one scan."""
+
+    format: Literal["octfluid-reading"] = "octfluid-reading"
+    format_version: Literal[2] = FORMAT_VERSION
+    scan_sha256: str
+    grader: Annotated[str, Field(min_length=1, max_length=MAX_NAME_LETTERS)]
+    time: AwareDatetime | None
+    """None for a correction of format 1, which did not say."""
+    action: Action
+    adjudicates: bool = False
+    comment: Annotated[str, Field(max_length=MAX_COMMENT_LETTERS)] = ""
+    based_on: Basis
+    replaces: tuple[Identifier, ...] = ()
+    """Earlier readings that no longer count. Their files stay."""
+    conflict: str | None = None
+    """Why this reading is kept but does not count."""
+    bscans: Bscans = Field(default_factory=frozendict)
+    """Each B-scan whose labels differ from those of the automatic result `based_on.revision`."""
+    surfaces: Surfaces = Field(default_factory=frozendict)
+    """For each surface, the B-scans in which the grader moved it."""
+    fovea: Position | None = None
+    """The centre of the grid, if the grader placed it."""
+    run_fovea: Position | None = None
+    """The run's own --fovea at the time. A run that gives another is the later word."""
+    file_sha256: str | None = None
+    """Of the mask or correction file that it was made from."""
+
+    def encode(self) -> bytes:
+        return self.model_dump_json().encode()
+
+    def is_by(self, grader: str) -> bool:
+        """Whether this grader made it. Letter case does not tell graders apart."""
+        return self.grader.casefold() == grader.casefold()
+
+
+def identifier_of(content: bytes) -> str:
+    """The name of a reading or a revision with this content."""
+    return hashlib.sha256(content).hexdigest()[:IDENTIFIER_LENGTH]
+
+
+def check_grader(name: str | None) -> str:
+    """A grader's name as it is stored."""
+    if name is None:
+        return UNNAMED
+    tidy = " ".join(name.encode(errors="replace").decode().split())
+    if not 1 <= len(tidy) <= MAX_NAME_LETTERS:
+        raise OctfluidError(f"a grader's name has 1 to {MAX_NAME_LETTERS} letters, got {len(tidy)}")
+    return tidy
+
+
+def check_comment(comment: str) -> str:
+    """A comment as it is stored."""
+    if len(comment) > MAX_COMMENT_LETTERS:
+        raise OctfluidError(
+            f"a comment has at most {MAX_COMMENT_LETTERS:,} letters, got {len(comment):,}"
+        )
+    return comment.encode(errors="replace").decode()
+
+
+def changed_bscans(labels: np.ndarray, automatic: np.ndarray) -> dict[int, tuple[int, ...]]:
+    """The runs of each B-scan in which `labels` differs from `automatic`.
+
+    Examples
+    --------
+    >>> changed_bscans(np.array([[[0, 0, 0]], [[0, 2, 2]]]), np.zeros((2, 1, 3)))
+    {1: (0, 1, 2, 2)}
+    """
+    changed = {}
+    for index, bscan in enumerate(labels):
+        if not np.array_equal(bscan, automatic[index]):
+            pixels = bscan.ravel()
+            starts = np.flatnonzero(np.append(True, pixels[1:] != pixels[:-1]))
+            lengths = np.diff(starts, append=pixels.size)
+            changed[index] = tuple(np.column_stack([pixels[starts], lengths]).ravel().tolist())
+    return changed
+
+
+def with_bscans(labels: np.ndarray, bscans: Mapping[int, Sequence[int]]) -> np.ndarray:
+    """A copy of `labels` with some B-scans replaced: the reverse of `changed_bscans`."""
+    labels = labels.copy()
+    highest = max(lesion.number for lesion in LESION_CLASSES)
+    for index, runs in bscans.items():
+        values, lengths = runs[::2], runs[1::2]
+        fits = (
+            index < len(labels) and len(values) == len(lengths) and sum(lengths) == labels[0].size
+        )
+        if not fits or max(values) > highest:
+            raise UnreadableError(f"its marks on B-scan {index + 1} are damaged")
+        labels[index] = np.repeat(np.array(values, np.uint8), lengths).reshape(labels[0].shape)
+    return labels
+
+
+def with_depths(surface: np.ndarray, bscans: Mapping[int, Depths]) -> np.ndarray:
+    """A copy of `surface` with some B-scans replaced."""
+    surface = surface.copy()
+    for index, depths in bscans.items():
+        if index >= len(surface) or len(depths) != surface.shape[1]:
+            raise UnreadableError(f"its surface on B-scan {index + 1} is damaged")
+        surface[index] = np.array(depths, np.float32)  # None becomes NaN
+    return surface

@@ -1,0 +1,221 @@
+"""The typed models of result.json: what was measured, from what, with what and by whom.
+
+A field that is added with a default needs no new format version. Any other change does, with a
+step in `migrations`.
+"""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Final, Literal
+
+from frozendict import deepfreeze, frozendict
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter
+
+from octfluid.core.geometry import Geometry
+from octfluid.core.segmentation import Algorithm
+from octfluid.version import __version__
+
+FORMAT_VERSION: Final = 2
+RECORD = "result.json"
+
+# Names a revision or a reading, and so its file. The pattern keeps it from being a path.
+Identifier = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
+IDENTIFIER_LENGTH = 16
+FROZEN = AfterValidator(deepfreeze)  # makes a mapping, and all within it, read-only
+JsonObject = Annotated[Mapping[str, Any], FROZEN]
+FileSizes = Annotated[Mapping[str, int], FROZEN]
+Steps = tuple[float | None, ...]  # µm between B-scans, depth samples and A-scans
+Position = tuple[float, float]  # B-scan and A-scan, from 0
+ReadingState = Literal[
+    "automatic", "approved", "edited", "ungradable", "agreed", "adjudicated", "disputed"
+]
+
+
+class Model(BaseModel):
+    """A frozen part of a stored file."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        protected_namespaces=(),
+        defer_build=True,
+    )
+
+    def encode(self) -> bytes:
+        """The content of its file."""
+        return self.model_dump_json(indent=1).encode()
+
+
+class Input(Model):
+    """The input, without its path. Only inputs.json leads back to that."""
+
+    format: str
+    series: int | None = None
+    """From 1, in a file that holds several."""
+    sha256: str | None = None
+    """Of the file, or of the hashes of its several files in order."""
+    bscan_numbers: tuple[int, ...] | None = None
+    """The numbers in the names of a stack's images."""
+
+    @property
+    def content(self) -> str | None:
+        """What the scan is known by, wherever its file lies and whatever that is called."""
+        return self.sha256 and f"{self.sha256}:{self.series or 1}"
+
+
+class Settings(Model):
+    """The options of the run that can change a result."""
+
+    method: str = "net"
+    model_sha256: str | None = None
+    spacing: Steps | None = None
+    eye: str | None = None
+    bscan_order: str | None = None
+    overrules_header: bool = False
+    """The spacing and order were given for this very scan, not for many at once."""
+    fovea: Position | None = None
+    dicom_seg: bool = False
+    keep_burned_in: bool = False
+
+
+class Subject(Model):
+    """What the user's lists have said of a scan. Nothing here comes from a header."""
+
+    patient: str | None = None
+    date: str | None = None
+    eye: str | None = None
+    spacing: Steps | None = None
+    bscan_order: str | None = None
+    columns: tuple[tuple[str, str], ...] = ()
+    """The list's other columns, as heading and cell."""
+
+    def updated(self, later: "Subject") -> "Subject":
+        """What a later list says, and for the rest what was said before."""
+        said = {name: value for name, value in later if value}
+        columns = dict(self.columns) | dict(later.columns)
+        return self.model_copy(update=said | {"columns": tuple(columns.items())})
+
+    def contradicts(self, other: "Subject") -> bool:
+        """Whether the two name different patients, eyes or dates."""
+        pairs = ((self.patient, other.patient), (self.eye, other.eye), (self.date, other.date))
+        return any(one and two and one.casefold() != two.casefold() for one, two in pairs)
+
+
+class Basis(Model):
+    """What a grader was shown: an automatic result, and perhaps a reading over it."""
+
+    revision: Identifier
+    reading: Identifier | None = None
+
+
+class MaskFile(Model):
+    """A mask as it was written, by which an edit saved over it is noticed and understood."""
+
+    name: Literal["mask.png", "mask.nii.gz"]
+    sha256: str
+    based_on: Basis | None = None
+    geometry: Geometry
+
+
+class Grading(Model):
+    """How the graders' readings gave the final result."""
+
+    state: ReadingState = "automatic"
+    final: Identifier | None = None
+    """The reading that gives the figures. Without one, the automatic result gives them."""
+    grader: str | None = None
+    comment: str = ""
+    warnings: tuple[str, ...] = ()
+    """On a dispute, and on each reading that is outdated or not applied."""
+    readings: tuple[str, ...] = ()
+    """Every reading that lay in readings/ when this record was written."""
+
+
+class Correction(Model):
+    """How the final reading differs from the automatic result."""
+
+    file_sha256: str | None = None
+    changed_pixels: int
+    fovea: Position | None = None
+
+
+class LesionEntry(Model):
+    """A class that the mask may hold. One that was not assessed has no figures."""
+
+    number: int
+    key: str
+    name: str
+    full_name: str
+    colour: str
+    is_fluid: bool
+    assessed: bool
+
+
+class Provenance(Model):
+    """What every record says, whether or not the scan could be measured."""
+
+    format: Literal["octfluid"] = "octfluid"  # first, since searches know our folders by it
+    format_version: Literal[2] = FORMAT_VERSION
+    octfluid_version: str = __version__
+    """The version that segmented the scan."""
+    scan: str
+    """The name of its folder."""
+    input: Input
+    settings: Settings
+    subject: Subject = Subject()
+
+
+class Failure(Provenance):
+    """A scan that has never been measured."""
+
+    status: Literal["failed"] = "failed"
+    error: str
+    files: FileSizes = Field(default_factory=frozendict)
+
+
+class ScanFacts(Provenance):
+    """What a run establishes about a scan, and no reading changes."""
+
+    shape: tuple[int, int, int]
+    scan_sha256: str
+    """Of the 8-bit pixels. It ties readings and corrections to their scan."""
+    geometry: Geometry
+    scan_date: str | None = None
+    """The date of the examination in the input's header."""
+    scan_warnings: tuple[str, ...] = ()
+    fundus: JsonObject | None = None
+    """Each B-scan's line on fundus.png, and the size of that picture's pixels."""
+    pixels_withheld: bool = False
+    """The input says that its pixels show the patient's identity, so blank ones are stored."""
+    algorithm: Algorithm
+    revision: Identifier | None = None
+    """The present automatic result in automatic/. A folder still in format 1 has none."""
+    notes: tuple[str, ...] = ()
+
+
+class Result(ScanFacts):
+    """A measured scan with its final figures."""
+
+    status: Literal["ok", "ungradable"] = "ok"
+    date: str | None = None
+    grading: Grading = Grading()
+    corrected: bool = False
+    correction: Correction | None = None
+    warnings: tuple[str, ...] = ()
+    labels: Annotated[Mapping[str, str], FROZEN]
+    """The name of each label that was assessed."""
+    classes: tuple[LesionEntry, ...] = ()
+    labels_sha256: str
+    measurements: JsonObject | None
+    """As `Measurements.to_json` gives them. None if the scan was declared ungradable."""
+    mask_files: tuple[MaskFile, ...] = ()
+    files: FileSizes = Field(default_factory=frozendict)
+    """The size in bytes of each file that shows the final result."""
+
+    def facts(self) -> ScanFacts:
+        """The part that is carried over when the final result is made again."""
+        return ScanFacts(**{name: getattr(self, name) for name in ScanFacts.model_fields})
+
+
+Record = Result | Failure
+RECORD_TYPE: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator="status")])

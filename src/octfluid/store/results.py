@@ -1,0 +1,223 @@
+"""Open what a scan's folder holds, in any format. Nothing here changes a result."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from octfluid.core.errors import OctfluidError, UnreadableError
+from octfluid.core.scan import Scan, array_hash
+from octfluid.core.segmentation import Segmentation
+from octfluid.measurement.figures import Measurements
+from octfluid.measurement.fluid import measure
+from octfluid.store.files import file_hash, read_maps, read_scan
+from octfluid.store.final import Final, choose_final
+from octfluid.store.folder import earlier_folders, restore
+from octfluid.store.history import History, reading_names
+from octfluid.store.migrations import READABLE_VERSIONS, history_of_format_1, upgrade_record
+from octfluid.store.record import (
+    FORMAT_VERSION,
+    RECORD,
+    RECORD_TYPE,
+    Failure,
+    MaskFile,
+    Record,
+    Result,
+)
+
+
+def read_record(folder: Path) -> Record:
+    """A folder's result.json in the present format. Errors name no path, as tables quote them."""
+    try:
+        stored = json.loads((folder / RECORD).read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        raise OctfluidError(f"it is not a result folder: it has no {RECORD}") from None
+    except PermissionError:
+        raise OctfluidError(f"its {RECORD} cannot be opened") from None
+    except ValueError:
+        raise OctfluidError(f"its {RECORD} is damaged") from None
+    if not isinstance(stored, dict) or stored.get("format") != "octfluid":
+        raise OctfluidError(f"its {RECORD} was not written by octfluid")
+    if stored.get("format_version") not in READABLE_VERSIONS:
+        raise OctfluidError(
+            f"its {RECORD} has format version {stored.get('format_version')}, and this octfluid "
+            f"reads up to version {FORMAT_VERSION}: upgrade octfluid"
+        )
+    try:
+        return RECORD_TYPE.validate_python(upgrade_record(stored))
+    except (ValidationError, KeyError, TypeError):
+        raise OctfluidError(f"its {RECORD} is damaged") from None
+
+
+def find_record(folder: Path) -> Record | None:
+    """The same, or None if there is no usable record."""
+    with suppress(OctfluidError):
+        return read_record(folder)
+    return None
+
+
+def earlier_results(folder: Path) -> list[tuple[Path, Result]]:
+    """The finished results that were set aside in a scan's folder, oldest first."""
+    records = [(path, find_record(path)) for path in earlier_folders(folder)]
+    return [(path, record) for path, record in records if isinstance(record, Result)]
+
+
+def is_behind(folder: Path, record: Result) -> bool:
+    """Whether a reading has arrived, or the folder was renamed, since its files were made."""
+    renamed = record.revision is not None and record.scan != folder.name
+    return renamed or record.grading.readings != reading_names(folder)
+
+
+def is_whole(folder: Path, record: Result) -> bool:
+    """Whether every file is there. A mask may have any size: a grader may be editing it."""
+    masks = {mask.name for mask in record.mask_files}
+    history = [folder / f"automatic/{record.revision}.{suffix}" for suffix in ("json", "npz")]
+    return all(path.is_file() for path in history) and all(
+        (folder / name).is_file() and (name in masks or (folder / name).stat().st_size == size)
+        for name, size in record.files.items()
+    )
+
+
+def edited_masks(folder: Path, record: Result) -> list[MaskFile]:
+    """The mask files that somebody has saved over."""
+    return [
+        mask
+        for mask in record.mask_files
+        if (folder / mask.name).is_file()
+        and file_hash((folder / mask.name).read_bytes()) != mask.sha256
+    ]
+
+
+@contextmanager
+def naming(folder: Path) -> Iterator[None]:
+    """Put the folder's path before the message of any error about it."""
+    try:
+        yield
+    except OctfluidError as error:
+        raise type(error)(f"{folder}: {error}") from None
+
+
+class StoredScan:
+    """A measured scan's folder, opened. Pixels are read when they are first needed.
+
+    Attributes
+    ----------
+    record : Result
+    history : History
+    """
+
+    def __init__(self, folder: Path) -> None:
+        record = read_record(folder)
+        if isinstance(record, Failure):
+            raise OctfluidError(f"it records a failure: {record.error}")
+        self.folder = folder
+        if record.revision is None:
+            self.record, self.history = history_of_format_1(folder, record, _before(folder))
+        else:
+            self.record, self.history = record, History(folder, record.scan_sha256)
+
+    @cached_property
+    def scan(self) -> Scan:
+        """The scan in 8 bits, or a blank one if its pixels were withheld."""
+        scan = read_scan(self.folder, self.record)
+        if not self.record.pixels_withheld and array_hash(scan.pixels) != self.record.scan_sha256:
+            raise UnreadableError("its scan image has been changed: delete it, and segment again")
+        return scan
+
+    @cached_property
+    def automatic(self) -> Segmentation:
+        """The present automatic result."""
+        assert self.record.revision is not None
+        return self.history.automatic(self.record.revision, self.scan)
+
+    def final(self) -> Final:
+        """The result that the readings give now, which the other files may not show yet."""
+        return choose_final(self.record, self.history, self.automatic)
+
+    def measure(self, final: Final) -> Measurements:
+        """The figures of a final result."""
+        grid = (self.record.measurements or {}).get("grid")
+        if final.fovea or not (self.record.pixels_withheld and grid):
+            return measure(final.result, final.fovea)
+        # The fovea cannot be found again in blank pixels, so the grid stays where it is.
+        found = measure(final.result, grid["centre"])
+        assert found.grid is not None
+        return replace(found, grid=replace(found.grid, centred_on=grid["centred_on"]))
+
+
+def _before(folder: Path) -> list[tuple[Path, Result]]:
+    """The results of format 1 that came before this one, which may itself be an earlier one."""
+    siblings = earlier_folders(folder.parent.parent)
+    if folder in siblings:
+        older = siblings[: siblings.index(folder)]
+        found = [each for each in earlier_results(folder.parent.parent) if each[0] in older]
+    else:
+        found = earlier_results(folder)
+    return [(path, record) for path, record in found if record.revision is None]
+
+
+def open_result(folder: Path | str, *, automatic: bool = False) -> Segmentation:
+    """Open the segmentation that a result folder holds.
+
+    Parameters
+    ----------
+    folder : path
+        The folder of one scan, as `octfluid segment` or `segment_study` wrote it.
+    automatic : bool
+        False gives the final result, which is a grader's reading where one counts. True gives
+        the method's own result, whatever graders have done since.
+
+    Returns
+    -------
+    Segmentation
+        Its scan has the 8-bit pixels that the folder holds.
+
+    Raises
+    ------
+    OctfluidError
+        If the scan failed, the final result is that it is ungradable, or a file is damaged.
+
+    Examples
+    --------
+    >>> import octfluid
+    >>> result = octfluid.open_result("demo/results/phantom")
+    >>> result.corrected, result.labels.shape == result.scan.shape
+    (False, True)
+    """
+    folder = Path(folder)
+    restore(folder)
+    with naming(folder):
+        stored = StoredScan(folder)
+        if automatic:
+            return stored.automatic
+        return _gradable(stored.final()).result
+
+
+@dataclass(frozen=True)
+class Visit:
+    """A scan's record and final figures, without its pixels."""
+
+    record: Result
+    measurements: Measurements
+    corrected: bool
+
+
+def open_visit(folder: Path) -> Visit:
+    """Open a scan's final figures. They are measured again only if a reading is not in them."""
+    record = read_record(folder)
+    if isinstance(record, Result) and record.measurements and not is_behind(folder, record):
+        figures = Measurements.from_json(record.measurements, read_maps(folder, record))
+        return Visit(record, figures, record.corrected)
+    stored = StoredScan(folder)
+    final = _gradable(stored.final())
+    return Visit(stored.record, stored.measure(final), final.result.corrected)
+
+
+def _gradable(final: Final) -> Final:
+    if final.ungradable:
+        raise OctfluidError(f"{final.grading.grader} declared it ungradable")
+    return final

@@ -1,0 +1,45 @@
+"""The JSON Schemas of the stored files. `make schemas` writes them to docs/schemas."""
+
+import json
+import sys
+from dataclasses import MISSING, fields
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, create_model
+from pydantic.json_schema import GenerateJsonSchema
+
+from octfluid.measurement.figures import Measurements
+from octfluid.store.edit_files import CorrectionFile
+from octfluid.store.history import Revision
+from octfluid.store.reading import Reading
+from octfluid.store.record import Failure, Model, Result
+
+
+def schemas() -> dict[str, dict[str, Any]]:
+    """Each schema by the name of its file."""
+    found = {
+        "result": _record_schema(),
+        "reading": Reading.model_json_schema(),
+        "revision": Revision.model_json_schema(),
+        "correction": CorrectionFile.model_json_schema(),
+    }
+    dialect = {"$schema": GenerateJsonSchema.schema_dialect}
+    return {f"{name}.schema.json": dialect | schema for name, schema in found.items()}
+
+
+def _record_schema() -> dict[str, Any]:
+    """With the figures spelled out from `Measurements`, where they are defined."""
+    figures: dict[str, Any] = {
+        field.name: (field.type, ... if field.default is MISSING else field.default)
+        for field in fields(Measurements)
+        if field.name != "maps"
+    }
+    measurements: Any = create_model("Measurements", __base__=Model, **figures)
+    result: Any = create_model("Result", __base__=Result, measurements=(measurements | None, ...))
+    return TypeAdapter(result | Failure).json_schema()
+
+
+if __name__ == "__main__":
+    for name, schema in schemas().items():
+        Path(sys.argv[1], name).write_text(json.dumps(schema, indent=1) + "\n", "utf-8")

@@ -1,0 +1,56 @@
+"""The folder of a whole study: its lock, and the table and page that list every scan."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from filelock import FileLock
+
+from octfluid.core.atomic import open_atomically
+from octfluid.core.errors import OctfluidError
+from octfluid.formats.discovery import make_output_folder
+from octfluid.store.folder import WORK, is_a_result, result_folders
+from octfluid.store.inputs import INPUTS
+
+SUMMARY = "summary.csv"
+INDEX = "index.html"
+SUMMARY_START = b"scan,status,"
+RESERVED_NAMES = (SUMMARY, INDEX, INPUTS, "result.json")
+
+
+def is_a_study(folder: Path) -> bool:
+    """Whether `segment` has filled this folder, or the one that it is a copy of."""
+    if (folder / SUMMARY).is_file():
+        with (folder / SUMMARY).open("rb") as file:
+            if file.read(len(SUMMARY_START)) == SUMMARY_START:
+                return True
+    if (folder / INPUTS).is_file():
+        with (folder / INPUTS).open("rb") as file:
+            return b"octfluid-inputs" in file.readline()
+    return (folder / WORK / "names.json").is_file()  # as format 1 marked it
+
+
+def prepare_study(folder: Path) -> None:
+    """Make the folder, or check that writing a study into it will destroy nothing."""
+    if is_a_result(folder):
+        raise OctfluidError(f"{folder} is the result of one scan: give the run's folder to -o")
+    for name in (SUMMARY, INDEX):
+        if (folder / name).exists() and not is_a_study(folder) and not result_folders(folder):
+            raise OctfluidError(f"{folder / name} is not octfluid's: choose another -o")
+    make_output_folder(folder)
+
+
+def study_lock(study: Path) -> FileLock:
+    """The lock on the study's own files. Never wait for it while holding a scan's folder."""
+    (study / WORK).mkdir(exist_ok=True)
+    return FileLock(study / WORK / "study.lock")
+
+
+def write_text(path: Path, pieces: Iterable[str]) -> None:
+    """Replace a table or page whole, without holding it all in memory."""
+    try:
+        with open_atomically(path) as file:
+            for piece in pieces:
+                file.write(piece.encode(errors="replace"))
+    except PermissionError as error:
+        cause = "it is read-only or open in another program, and so is now out of date"
+        raise PermissionError(error.errno, cause, str(path)) from None

@@ -1,0 +1,147 @@
+"""Where jobs run: in processes of this machine, or on a Dask cluster."""
+
+import multiprocessing
+import os
+import queue
+import signal
+import threading
+from collections.abc import Callable
+from concurrent.futures import (
+    BrokenExecutor,
+    Executor,
+    Future,
+    ProcessPoolExecutor,
+    ThreadPoolExecutor,
+)
+from concurrent.futures.process import BrokenProcessPool
+from typing import Any
+
+from octfluid.core.errors import OctfluidError
+from octfluid.core.parallel import available_cores
+
+CONNECT_SECONDS = 10
+WORKER_WAIT_SECONDS = 30  # for a cluster without workers, as while a queue starts them
+
+
+class IsolatedExecutor(Executor):
+    """A pool of one process for each worker, so that a crash fails only the job that caused it.
+
+    In a shared ProcessPoolExecutor, one death fails every job that is waiting.
+    """
+
+    def __init__(self, workers: int) -> None:
+        self._threads = ThreadPoolExecutor(workers)
+        self._idle_pools: queue.LifoQueue[ProcessPoolExecutor] = queue.LifoQueue()
+        self._other_processes = set(multiprocessing.active_children())
+
+    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        return self._threads.submit(self._run, fn, *args, **kwargs)
+
+    def _run(self, fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        try:
+            pool = self._idle_pools.get_nowait()
+        except queue.Empty:
+            pool = _pool_of_one()
+        if hasattr(signal, "pthread_sigmask"):
+            # A new process inherits this, and so takes no Ctrl-C while it is still starting.
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            return pool.submit(fn, *args, **kwargs).result()
+        except BrokenProcessPool:
+            pool.shutdown()
+            pool = _pool_of_one()
+            raise
+        finally:
+            self._idle_pools.put(pool)
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        self._threads.shutdown(wait=wait and not cancel_futures, cancel_futures=cancel_futures)
+        # Results are written atomically, so a worker may be stopped at any point.
+        for process in set(multiprocessing.active_children()) - self._other_processes:
+            process.kill()
+        self._threads.shutdown()
+        while not self._idle_pools.empty():
+            self._idle_pools.get().shutdown()
+
+    def __exit__(self, *error: Any) -> None:
+        self.shutdown(cancel_futures=error[0] is not None)
+
+
+def _pool_of_one() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _follow_parent)
+
+
+def _follow_parent() -> None:
+    """Leave Ctrl-C to the parent, and do not outlive it."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+
+    def exit_with_parent() -> None:
+        parent.join()
+        os._exit(1)
+
+    threading.Thread(target=exit_with_parent, daemon=True).start()
+
+
+class DaskExecutor(Executor):
+    """The Dask cluster whose scheduler listens at an address. `say` hears of any wait."""
+
+    def __init__(self, address: str, say: Callable[[str], None]) -> None:
+        try:
+            from distributed import Client
+        except ImportError:
+            raise OctfluidError(
+                '--scheduler needs Dask: pip install ".[dask]" in a clone'
+            ) from None
+        try:
+            self._client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError):
+            raise OctfluidError(f"no Dask scheduler answers at {address}") from None
+        self._address, self._say = address, say
+        self._executor = self._client.get_executor(pure=False)
+
+    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        try:
+            return self._executor.submit(fn, *args, **kwargs)
+        except Exception as error:  # Dask raises the plain Exception once its connection is lost
+            raise self._lost() from error
+
+    def require_workers(self) -> None:
+        """Wait a while if the cluster has no worker, where Dask itself would wait for ever."""
+        try:
+            if self._client.nthreads():
+                return
+            self._say(f"The Dask cluster has no workers. Waiting {WORKER_WAIT_SECONDS} s for one.")
+            self._client.wait_for_workers(1, timeout=WORKER_WAIT_SECONDS)
+        except TimeoutError:
+            raise OctfluidError(
+                f"the Dask cluster has no workers. Start some with `dask worker {self._address}`, "
+                "and run the same command again"
+            ) from None
+        except Exception as error:
+            raise self._lost() from error
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        self._client.close()
+
+    def _lost(self) -> OctfluidError:
+        return OctfluidError(
+            f"the Dask scheduler at {self._address} stopped answering. What was finished is kept: "
+            "run the same command again"
+        )
+
+
+def executor_for(
+    workers: int | None, scheduler: str | None, say: Callable[[str], None]
+) -> Executor:
+    """The executor that the command's options ask for. Use it in a `with` block."""
+    if scheduler:
+        return DaskExecutor(scheduler, say)
+    return IsolatedExecutor(workers or available_cores())
+
+
+def is_a_death(error: Exception) -> bool:
+    """Whether an executor's error says that the process which had the job has died."""
+    # Dask's is known by name, since Dask need not be installed.
+    return isinstance(error, BrokenExecutor) or type(error).__name__ == "KilledWorker"

@@ -1,0 +1,127 @@
+"""Carry out a plan. The same plan again finishes what is missing."""
+
+import logging
+import platform
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Executor, Future, wait
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from octfluid.core.errors import OctfluidError
+from octfluid.core.trace import trace_of
+from octfluid.store.inputs import read_inputs, write_inputs
+from octfluid.store.publish import Renderer
+from octfluid.store.study_folder import study_lock
+from octfluid.study.executors import DaskExecutor, is_a_death
+from octfluid.study.job import Job, Outcome, is_up_to_date, record_failure, run_job
+from octfluid.study.log import RunLog, run_log
+from octfluid.study.plan import Plan
+from octfluid.version import __version__
+
+MOST_SUBMITTED = 1000  # jobs at a time: enough for a large cluster, and memory stays flat
+POLL_SECONDS = 1.0
+LOGGED_LETTERS = 12  # of an input's hash, by which the log knows a scan
+
+
+def run_plan(
+    plan: Plan,
+    render: Renderer,
+    executor: Executor | None = None,
+    threads: int = 1,
+    on_done: Callable[[Outcome], None] = lambda outcome: None,
+) -> None:
+    """Bring every scan of a plan up to date.
+
+    Parameters
+    ----------
+    plan : Plan
+    render : Renderer
+        Makes each scan's page and pictures. It is sent to the workers.
+    executor : Executor, optional
+        Without one, the scans run one after another in this thread.
+    threads : int
+        For each scan.
+    on_done : callable
+        Hears of each scan as it ends.
+    """
+    problems: dict[str, str] = {}
+    with run_log(plan.output) as log, closing(_outcomes(plan, render, executor, threads)) as done:
+        system = f"Python {platform.python_version()} on {platform.system()}"
+        log.write(logging.INFO, f"octfluid {__version__}, {system}, {len(plan.jobs)} scans")
+        log.write(logging.INFO, f"settings: {plan.jobs[0].settings}")
+        try:
+            for job, outcome in done:
+                _log_outcome(log, job, outcome)
+                if outcome.error:
+                    problems[outcome.scan] = outcome.error
+                on_done(outcome)
+        finally:
+            _note_problems(plan.output, problems)
+        log.write(logging.INFO, f"finished, with {len(problems)} failed")
+
+
+def _outcomes(
+    plan: Plan, render: Renderer, executor: Executor | None, threads: int
+) -> Generator[tuple[Job, Outcome], None, None]:
+    submitted: dict[Future[Outcome], Job] = {}
+    try:
+        for job in plan.jobs:
+            if is_up_to_date(job):  # checked here, so that a rerun need not start any worker
+                yield job, Outcome(job.folder.name, reused=True)
+            elif executor is None:
+                yield job, run_job(job, render, threads)
+            else:
+                submitted[executor.submit(run_job, job, render, threads)] = job
+                while len(submitted) >= MOST_SUBMITTED:
+                    yield from _collect(executor, submitted, render)
+        while executor is not None and submitted:
+            yield from _collect(executor, submitted, render)
+    finally:
+        for future in submitted:
+            future.cancel()
+
+
+def _collect(
+    executor: Executor, submitted: dict[Future[Outcome], Job], render: Renderer
+) -> Iterator[tuple[Job, Outcome]]:
+    done, _ = wait(submitted, POLL_SECONDS, FIRST_COMPLETED)
+    if not done and isinstance(executor, DaskExecutor):
+        executor.require_workers()
+    for future in done:
+        job = submitted.pop(future)
+        try:
+            outcome = future.result()
+        except (OSError, OctfluidError):
+            raise
+        except CancelledError:
+            raise OctfluidError("the executor stopped; run the same command again") from None
+        except Exception as error:
+            if not is_a_death(error):
+                raise OctfluidError(
+                    f"a worker could not start its work ({type(error).__name__}). Check that every "
+                    "worker has the same Python and octfluid as this machine"
+                ) from error
+            cause = f"the worker died on this scan ({type(error).__name__})"
+            outcome = record_failure(job, render, cause, trace_of(error))
+        yield job, outcome
+
+
+def _log_outcome(log: RunLog, job: Job, outcome: Outcome) -> None:
+    known_as = f"input {job.content[:LOGGED_LETTERS]}" if job.content else "an unreadable input"
+    scan = f"{known_as} ({job.source.format.name}, series {job.source.series or 1})"
+    if outcome.error:
+        log.write(logging.WARNING, f"{scan}: failed with {outcome.trace}")
+    else:
+        state = "up to date" if outcome.reused else f"segmented in {outcome.seconds:.2f} s"
+        log.write(logging.INFO, f"{scan}: {state}")
+
+
+def _note_problems(study: Path, problems: dict[str, str]) -> None:
+    """A scan that kept its earlier result has no record of the failure, so it is noted here."""
+    if problems:
+        with study_lock(study):
+            entries = read_inputs(study).values()
+            write_inputs(
+                study, (replace(e, problem=problems.get(e.scan, e.problem)) for e in entries)
+            )

@@ -1,0 +1,137 @@
+"""Whatever happens to a study, in whatever order, no reading is lost and no scan doubled."""
+
+import shutil
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+from conftest import summary
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    rule,
+    run_state_machine_as_test,
+)
+from studies import Page, killed_at, record, save_scan, tiny_scan
+
+from octfluid import OctfluidError, Scan, correct_result, open_result, refresh_study, segment_study
+from octfluid.store.folder import result_folders
+
+SEEDS = (0, 1, 2)
+SEED_OF = {Scan(tiny_scan(seed)).sha256: seed for seed in SEEDS}
+seeds = st.sampled_from(SEEDS)
+kills = st.none() | st.integers(0, 24)
+
+
+class StudyLife(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.root = Path(tempfile.mkdtemp())
+        self.home, self.moves = self.root / "home", 0
+        self.names = {seed: f"scan{seed}.png" for seed in SEEDS}
+        for seed, name in self.names.items():
+            save_scan(self.home / "in" / name, seed)
+        self.readings = {seed: {} for seed in SEEDS}  # every reading's file ever seen
+        self.finished = {}  # the folder's name of each scan ever measured
+
+    def teardown(self):
+        shutil.rmtree(self.root)
+
+    @property
+    def out(self):
+        return self.home / "out"
+
+    def folders(self):
+        records = [(folder, record(folder)) for folder in result_folders(self.out)]
+        return [(SEED_OF[r["scan_sha256"]], f) for f, r in records if r["status"] != "failed"]
+
+    @initialize(first=seeds)
+    def start(self, first):
+        segment_study(self.home / "in" / self.names[first], self.out)
+
+    @rule(method=st.sampled_from(["net", "ncm"]), listed=st.booleans(), kill=kills)
+    def segment(self, method, listed, kill):
+        rows = "".join(f"in/{name},P{seed}\n" for seed, name in self.names.items())
+        (self.home / "list.csv").write_text("path,patient\n" + rows)
+        inputs = [] if listed else [self.home / "in" / name for name in self.names.values()]
+        options = {"method": method, "scan_list": self.home / "list.csv" if listed else None}
+        if kill is not None:
+            killed_at(kill, lambda: segment_study(inputs, self.out, **options))
+            return
+        segment_study(inputs, self.out, **options)
+        if all((self.home / "in" / name).exists() for name in self.names.values()):
+            assert [row["status"] for row in summary(self.out).values()] == ["ok"] * len(SEEDS)
+
+    @rule(
+        seed=seeds, grader=st.sampled_from([None, "Ann", "Bob"]), at=st.integers(30, 55), kill=kills
+    )
+    def grade(self, seed, grader, at, kill):
+        folders = dict(self.folders())
+        seed = seed if seed in folders else min(folders)
+        folder = folders[seed]
+        page = Page(folder).paint(1, at)
+
+        def correct():
+            with suppress(OctfluidError):  # a conflict, of which the reading is kept all the same
+                correct_result(folder, page.save(self.root / "c.json"), grader=grader)
+
+        if kill is not None:
+            killed_at(kill, correct)
+            return
+        correct()
+        names = [path.read_text() for path in folder.glob("readings/*.json")]
+        assert any(f'"grader":"{grader or "unnamed"}"' in text for text in names)
+        if len(names) == 1:
+            assert np.array_equal(open_result(folder).labels, page.labels)
+
+    @rule(left_behind=st.sampled_from([(), (".*",), (".*", "inputs.json")]))
+    def move_study(self, left_behind):
+        self.moves += 1
+        new = self.root / f"home{self.moves}"
+        shutil.copytree(self.home, new, ignore=shutil.ignore_patterns(*left_behind))
+        shutil.rmtree(self.home)
+        self.home = new
+
+    @rule(first=seeds, second=seeds)
+    def swap_or_rename_inputs(self, first, second):
+        for seed in (first, second):
+            (self.home / "in" / self.names[seed]).unlink(missing_ok=True)
+        self.names[first], self.names[second] = self.names[second], self.names[first]
+        if first == second:
+            self.names[first] = "x" + self.names[first]
+        for seed in (first, second):
+            save_scan(self.home / "in" / self.names[seed], seed)
+
+    @rule(seed=seeds)
+    def unmount_or_mount(self, seed):
+        path = self.home / "in" / self.names[seed]
+        path.unlink() if path.exists() else save_scan(path, seed)
+
+    @rule()
+    def refresh(self):
+        assert refresh_study(self.out) == []
+        for _, folder in self.folders():
+            pixels = summary(self.out)[folder.name]["fluid_pixels"]
+            assert pixels == str(open_result(folder).fluid.sum())
+
+    @invariant()
+    def nothing_is_lost_or_doubled(self):
+        # On a copy, since looking at a study mends what a kill has left.
+        real, self.home = self.home, Path(shutil.copytree(self.home, self.root / "look"))
+        folders = self.folders()
+        assert len(folders) == len(dict(folders))
+        assert self.finished.items() <= {seed: folder.name for seed, folder in folders}.items()
+        for seed, folder in folders:
+            now = {path.name: path.read_bytes() for path in folder.glob("readings/*.json")}
+            assert self.readings[seed].items() <= now.items()
+            self.readings[seed], self.finished[seed] = now, folder.name
+        shutil.rmtree(self.home)
+        self.home = real
+
+
+def test_no_order_of_events_loses_a_reading_or_doubles_a_scan(grey_method):
+    run_state_machine_as_test(StudyLife, settings=settings(max_examples=20, stateful_step_count=15))
