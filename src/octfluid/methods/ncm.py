@@ -12,7 +12,7 @@ import numpy as np
 from octfluid.core.scan import Scan
 from octfluid.core.segmentation import DOUBT_STEPS, Algorithm, Segmentation
 from octfluid.methods import evidence
-from octfluid.methods.pipeline import Findings, Method, run_method
+from octfluid.methods.pipeline import Findings, Method, Plan, run_method
 from octfluid.neutrosophic import cmeans
 from octfluid.neutrosophic.transform import window_sum
 from octfluid.retina.field import find_field
@@ -42,7 +42,16 @@ class Retina(NamedTuple):
     rpe: np.ndarray
 
 
-class Ncm(Method[Zoom | None, Findings]):
+class BscanByBscan(Method[Plan, Findings]):
+    """A method whose verdict on a B-scan does not depend on its neighbours."""
+
+    def decode(self, scan: Scan, evidence: Sequence[Findings | None], index: int) -> Findings:
+        findings = evidence[index]
+        assert findings is not None
+        return findings
+
+
+class Ncm(BscanByBscan[Zoom | None]):
     """All B-scans share one working scale. Each is then judged by itself."""
 
     algorithm = Algorithm("ncm")
@@ -64,11 +73,6 @@ class Ncm(Method[Zoom | None, Findings]):
             view.restore(doubt, band),
             *(view.restore_surface(surface, bscan.shape[1]) for surface in (ilm, rpe)),
         )
-
-    def decode(self, scan: Scan, evidence: Sequence[Findings | None], index: int) -> Findings:
-        findings = evidence[index]
-        assert findings is not None
-        return findings
 
 
 def segment_ncm(scan: Scan, threads: int | None, cluster: Clusterer | None = None) -> Segmentation:

@@ -9,8 +9,8 @@ import numpy as np
 
 from octfluid.core.scan import Scan
 from octfluid.core.segmentation import DOUBT_STEPS, Algorithm, Segmentation
-from octfluid.methods.ncm import CLUSTERS, WINDOW, find_retina
-from octfluid.methods.pipeline import Findings, Method, run_method
+from octfluid.methods.ncm import CLUSTERS, WINDOW, BscanByBscan, find_retina
+from octfluid.methods.pipeline import Findings, run_method
 from octfluid.neutrosophic import cmeans
 from octfluid.neutrosophic.transform import to_neutrosophic
 from octfluid.retina.field import to_8_bit
@@ -20,7 +20,7 @@ TOLERANCE = 1e-4  # of the truth's spread, by which a centre may still move; the
 MAX_ITER = 300
 
 
-class Paper(Method[None, Findings]):
+class Paper(BscanByBscan[None]):
     """Each B-scan is clustered by itself, on its own grid."""
 
     algorithm = Algorithm("paper")
@@ -46,11 +46,6 @@ class Paper(Method[None, Findings]):
             doubt[value_of_pixel].reshape(bscan.shape),
             *(view.restore_surface(surface, bscan.shape[1]) for surface in (ilm, rpe)),
         )
-
-    def decode(self, scan: Scan, evidence: Sequence[Findings | None], index: int) -> Findings:
-        findings = evidence[index]
-        assert findings is not None
-        return findings
 
     def warnings(self, evidence: Sequence[Findings | None]) -> list[str]:
         return [WARNING]

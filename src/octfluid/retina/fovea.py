@@ -44,8 +44,8 @@ DARK_NUCLEAR = Sign(weight=8, limit=0.3)  # what is left when traction has fille
 PIT = Sign(weight=0.17, limit=60)  # µm of depth
 SWELLING = Sign(weight=7, limit=0.4)  # share by which the retina is thicker than its median
 DOME = Sign(weight=0.05, limit=150)  # µm of height
-# Focal oedema and traction raise domes anywhere, so a dome counts fully only if it is this dark.
-DARKNESS_FOR_DOME = 0.3
+# Oedema, traction and scars leave domes and pits anywhere. They count fully only if this dark.
+DARKNESS_FOR_DOME, DARKNESS_FOR_PIT = 0.3, 0.15
 # A cup is a dark pit too. This holds even where `find_disc` is not sure that it is one.
 NO_RPE_LOG_ODDS, NO_RPE_UM = -14.0, 400  # for no RPE at all within a Gaussian of this deviation
 NO_FOVEA_LOG_ODDS = 2.5  # the sum that the signs must pass to speak for a fovea at all
@@ -142,12 +142,13 @@ def _log_odds(projection: Projection) -> np.ndarray:
 
     thickness_um = projection.to_map((result.rpe - result.ilm) * projection.depth_um)
     swelling = in_units_of(blur(thickness_um, SWELLING_UM), thickness_um.reshape(1, -1)) - 1
+    pit_um = _dip(thickness_um, PIT_RING_UM).clip(0, PIT.limit)
     dome_um = np.nan_to_num(_dip(-thickness_um, DOME_RING_UM)).clip(0, DOME.limit)
     signs = (
         (DARK_GANGLION, ganglion),
         (DARK_PLEXIFORM, plexiform),
         (DARK_NUCLEAR, nuclear.clip(0)),
-        (PIT, _dip(thickness_um, PIT_RING_UM).clip(0)),
+        (PIT, pit_um * (np.maximum(ganglion, plexiform) / DARKNESS_FOR_PIT).clip(0, 1)),
         (SWELLING, swelling),
         (DOME, dome_um * (plexiform / DARKNESS_FOR_DOME).clip(0, 1)),
     )
