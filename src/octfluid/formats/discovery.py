@@ -11,7 +11,7 @@ from pathlib import Path
 from octfluid.core.errors import OctfluidError, UnreadableError
 from octfluid.formats import table
 from octfluid.formats.guard import reading
-from octfluid.formats.source import Source as Source
+from octfluid.formats.source import Source
 from octfluid.formats.table import Format, format_of, stem_of
 from octfluid.formats.zeiss import uncorrected_twins
 

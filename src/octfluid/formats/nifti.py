@@ -12,7 +12,6 @@ from octfluid.core.errors import UnreadableError
 from octfluid.core.geometry import LPS_TO_RAS, UM_PER_MM, Geometry
 from octfluid.core.scan import Scan, check_size
 from octfluid.formats.axes import (
-    MM_PER_UNIT,
     VoxelFile,
     as_series,
     in_mm,
@@ -20,8 +19,6 @@ from octfluid.formats.axes import (
 )
 from octfluid.formats.guard import guarded
 from octfluid.formats.series import Series, require_bytes, require_inflatable
-
-__all__ = ["MM_PER_UNIT"]
 
 DATA_OFFSET = 352  # the header, and four bytes that say that no extension follows
 GZIP_WINDOW = 16 + zlib.MAX_WBITS
@@ -66,7 +63,7 @@ def open_voxels(path: Path) -> VoxelFile:
     return VoxelFile(image.shape, load, (path,), affine, unit, placed)
 
 
-def affine_of(geometry: Geometry) -> np.ndarray:
+def _affine_of(geometry: Geometry) -> np.ndarray:
     """From (A-scan, depth, B-scan) to RAS in mm: the source's own place, or ITK's default axes.
 
     An unknown step is written as 1 mm.
@@ -81,7 +78,7 @@ def written_affine(scan: Scan) -> np.ndarray:
     """Where `encode_nifti` puts a scan's (A-scan, depth, B-scan), in RAS and mm."""
     grid = scan.geometry.file_grid
     if grid is None:
-        return affine_of(scan.geometry)
+        return _affine_of(scan.geometry)
     return in_mm(grid.affine, grid.unit) @ grid.scan_to_file(scan.shape)
 
 
@@ -108,7 +105,7 @@ def encode_nifti(
     """
     header, grid = nibabel.Nifti1Header(), geometry.file_grid
     if grid is None:
-        array, affine, placed = volume.T, affine_of(geometry), True
+        array, affine, placed = volume.T, _affine_of(geometry), True
         header.set_data_shape(array.shape)
         header.set_xyzt_units("mm" if any(geometry.spacing.steps) else "unknown")
     else:

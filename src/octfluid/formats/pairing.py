@@ -66,7 +66,7 @@ def grading_for(
     numbers: Sequence[int] | None,
     ungraded: int | None,
     columns: slice,
-    geometry: Geometry | None = None,
+    geometry: Geometry | None,
 ) -> Grading:
     """One grader's marks on a whole scan. B-scans without a mask are ungraded.
 
@@ -80,7 +80,7 @@ def grading_for(
         Of its B-scans, if they do not run from 1.
     ungraded, columns
         As for `MaskFile.read`.
-    geometry : Geometry, optional
+    geometry : Geometry or None
         The scan's, so that a NIfTI or MetaImage mask is turned as its scan was.
 
     Returns

@@ -47,13 +47,8 @@ class Source:
 
     @property
     def key(self) -> str:
-        """Tells apart the sources of one search. Across runs, `content_id` does."""
-        return self.key_of(str(self.path), self.format.name, self.series)
-
-    @staticmethod
-    def key_of(path: str, format_name: str, series: int | None) -> str:
-        """The `key` of the source with these fields."""
-        return f"{path}|{format_name}|{series or 1}"
+        """Tells apart the sources of one search. Across runs, `sha256` and `series` do."""
+        return f"{self.path}|{self.format.name}|{self.series or 1}"
 
     def describe(self) -> Series:
         """Read the header, or raise UnreadableError."""
@@ -72,33 +67,23 @@ class Source:
         with reading():
             return (series or self.describe()).scan()
 
-    def content_id(self, series: Series) -> str:
-        """A hash that stays the same when the files are moved or renamed."""
-        digests = _digests(series)
-        if series.numbers:  # the order of a stack lies in its files' names alone
-            digests += [str(number - series.numbers[0]) for number in series.numbers]
-        else:
-            digests.sort()
-        return hashlib.sha256("|".join([*digests, str(self.series or 1)]).encode()).hexdigest()
-
     def sha256(self, series: Series) -> str:
-        """Of the one file, or of the several files' own hashes in order."""
-        digests = _digests(series)
+        """The hash of the content, which stays the same when it is moved.
+
+        It is that of the one file, or of the several files' own hashes in order.
+        """
+        digests = []
+        with reading():
+            for path in series.files:
+                with path.open("rb") as file:
+                    digests.append(hashlib.file_digest(file, "sha256").hexdigest())
         if len(digests) == 1:
             return digests[0]
         return hashlib.sha256("".join(digests).encode()).hexdigest()
 
     def without_names(self, message: str) -> str:
         """A warning or an error with this scan's file names taken out. Only a stack's have any."""
-        for name in sorted((file.name for file in self.files), key=len, reverse=True):
-            message = message.replace(name, "a file") if self.format == table.STACK else message
+        if self.format == table.STACK:
+            for name in sorted((file.name for file in self.files), key=len, reverse=True):
+                message = message.replace(name, "a file")
         return message
-
-
-def _digests(series: Series) -> list[str]:
-    digests = []
-    with reading():
-        for path in series.files:
-            with path.open("rb") as file:
-                digests.append(hashlib.file_digest(file, "sha256").hexdigest())
-    return digests

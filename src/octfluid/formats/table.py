@@ -7,7 +7,6 @@ from importlib import import_module
 from pathlib import Path
 
 from octfluid.core.errors import UnreadableError
-from octfluid.formats.guard import guarded as guarded
 from octfluid.formats.guard import reading
 from octfluid.formats.series import SeriesOrError
 

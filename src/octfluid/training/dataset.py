@@ -139,7 +139,14 @@ def _masked(
             series = source.describe()
             scan = source.read(series)
             marks = [
-                grading_for(p.masks[source.name], scan.shape, series.numbers, ungraded, columns)
+                grading_for(
+                    p.masks[source.name],
+                    scan.shape,
+                    series.numbers,
+                    ungraded,
+                    columns,
+                    scan.geometry,
+                )
                 for p in pairs
             ]
             found.append(
