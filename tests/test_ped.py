@@ -195,5 +195,5 @@ def test_results_and_measurements_cannot_be_changed():
             array[0] = 0
     zones = found.grid.zones
     for values in (found.nl, found.bscans, found.bscans[0].pixels, zones, zones["centre"].nl):
-        with pytest.raises(TypeError):
+        with pytest.raises((TypeError, AttributeError)):
             values[0] = 0

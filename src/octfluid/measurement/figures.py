@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Literal
 
 import numpy as np
-from frozendict import frozendict
+from constantdict import constantdict
 
 from octfluid.core.lesions import UNTYPED_FLUID
 from octfluid.core.segmentation import read_only
@@ -25,7 +25,7 @@ class _Frozen:
     def __post_init__(self) -> None:
         for name, value in list(vars(self).items()):
             if isinstance(value, Mapping):
-                object.__setattr__(self, name, frozendict(value))
+                object.__setattr__(self, name, constantdict(value))
             elif isinstance(value, list):
                 object.__setattr__(self, name, tuple(value))
             elif isinstance(value, np.ndarray):

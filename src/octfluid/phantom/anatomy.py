@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from frozendict import frozendict
+from constantdict import constantdict
 
 # From the inside out, with each layer's grey on a display scale of 0 to 1.
-GREYS: frozendict[str, float] = frozendict(
+GREYS: constantdict[str, float] = constantdict(
     {
         "vitreous": 0.0,
         "nerve fibres": 0.86,
@@ -30,7 +30,7 @@ GREYS: frozendict[str, float] = frozendict(
         "choroid": 0.56,
     }
 )
-LAYER: frozendict[str, int] = frozendict({name: index for index, name in enumerate(GREYS)})
+LAYER: constantdict[str, int] = constantdict({name: index for index, name in enumerate(GREYS)})
 NEURAL_LAYERS = 6  # from the nerve fibres to the outer nuclear layer
 NEURAL_VARIATION = (0.9, 1.1)  # the factor on each one's thickness, from eye to eye
 
