@@ -1,0 +1,64 @@
+"""How much quicker a rerun of many single B-scans is than the first run, and in what memory.
+
+python benchmarks/rerun.py                  # 10,000 scans; it needs about 10 GB of disk
+python benchmarks/rerun.py --scans 1000 --workers 1
+
+A tenth as many scans are run first, so that the memory of the two sizes can be compared.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from speed import COMMAND, watch
+
+from octfluid.phantom import make_phantom
+
+DIFFERENT_BSCANS = 25
+
+
+def write_scans(folder, count):
+    """Each gets its own number in a corner, since files of equal content are one scan."""
+    bscans = make_phantom((DIFFERENT_BSCANS, 496, 512)).scan.pixels
+    folder.mkdir(parents=True)
+    for number in range(count):
+        pixels = bscans[number % DIFFERENT_BSCANS].copy()
+        pixels[-1, :8] = np.array([int(digit) for digit in f"{number:08}"])
+        Image.fromarray(pixels).save(folder / f"{number}.png", compress_level=1)
+
+
+def measure_size(count, options):
+    """Seconds and peak MB of the first run, and of a rerun after the whole study has moved."""
+    with tempfile.TemporaryDirectory() as name:
+        home = Path(name, "here")
+        write_scans(home / "scans", count)
+        first = watch(*COMMAND, "segment", home / "scans", "-o", home / "out", *options)
+        home = home.rename(home.with_name("there"))
+        again = watch(*COMMAND, "segment", home / "scans", "-o", home / "out", *options)
+        rows = len((home / "out/summary.csv").read_bytes().splitlines()) - 1
+    if rows != count:
+        raise SystemExit(f"{count} scans gave {rows} rows")
+    return first, again
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--scans", type=int, default=10_000)
+    parser.add_argument("--workers", help="as for octfluid segment")
+    given = parser.parse_args()
+    options = ["--workers", given.workers] if given.workers else []
+    print("| Scans | First run | Peak memory | Rerun | Peak memory | Rerun / first |")
+    print("|---|---|---|---|---|---|")
+    for count in (max(given.scans // 10, 1), given.scans):
+        (first, first_mb), (again, again_mb) = measure_size(count, options)
+        print(
+            f"| {count:,} | {first:.1f} s | {first_mb:.0f} MB | {again:.1f} s | {again_mb:.0f} MB "
+            f"| {again / first:.3f} |",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()
