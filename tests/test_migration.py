@@ -1,8 +1,8 @@
 """What earlier releases stored. The files in stored/ were written once, and are never made again.
 
-version1_study was written by commit 143aba6. In it `twice` was corrected twice, the second time
-with a PED; `untyped` is a corrected result of ncm; and `unmounted` was corrected and then rerun
-without its input, which that release recorded as a failure.
+version1_study was written by commit 143aba6, and lacks only its pages. In it `twice` was corrected
+twice, the second time with a PED; `untyped` is a corrected result of ncm; and `unmounted` was
+corrected and then rerun without its input, which that release recorded as a failure.
 """
 
 import itertools
@@ -73,6 +73,7 @@ def test_refresh_turns_corrections_into_readings_and_keeps_every_column(study):
         may_differ = {"warnings", "input"} if row["patient"] else {"warnings"}
         assert {column for column in row if row[column] != new[name][column]} <= may_differ
     assert new["plain"]["input"] == ""
+    assert not (study / ".octfluid/names.json").exists()
     assert old["plain"]["input"] in (study / "inputs.json").read_text()
 
 
@@ -108,6 +109,14 @@ def test_a_rerun_of_the_moved_study_keeps_names_lists_and_corrections(study, gre
     assert np.array_equal(
         open_result(study / "untyped").labels, open_result(OLD / "untyped").labels
     )
+
+
+def test_a_spacing_of_format_1_gives_way_to_the_option(study, grey_method):
+    refresh_study(study)
+    rows = segment_study(study.parent / "scans", study, spacing=(7, 40))
+    assert {row["spacing_depth_um"] for row in rows} == {7}
+    rows = segment_study([], study, scan_list=study.parent / "list.csv", spacing=(7, 40))
+    assert [row["spacing_depth_um"] for row in rows] == [7.5, 7.5, 7]
 
 
 def test_compare_says_when_the_versions_differ(study, tmp_path, grey_method):

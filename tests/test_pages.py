@@ -111,9 +111,9 @@ def test_draw_save_apply_and_measure(page, folder, result):
     index, row = shown(page), int(result.ilm[shown(page), 330]) + 15
     before = result.labels[index]
     cysts, _ = ndimage.label(before == 1)
-    page.click("text=Remove pocket")
+    page.click("[data-tool=remove]")
     page.mouse.click(*on_screen(page, *deepest(before == 1)))
-    page.click("text=Retype pocket")
+    page.click("[data-tool=retype]")
     page.mouse.click(*on_screen(page, *deepest(before == 2)))
     page.click("[data-label='2']")
     drag(page, (row, 310), (row, 360))

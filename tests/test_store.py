@@ -383,6 +383,13 @@ def test_a_class_that_was_not_assessed_is_empty_and_not_zero(tmp_path, grey_meth
         assert {"bruch", "ped_height", "thickness_bruch"} <= set(arrays)
 
 
+def test_refresh_makes_deleted_files_again(home):
+    before = (home / "out" / FIRST / "mask.png").read_bytes()
+    (home / "out" / FIRST / "mask.png").unlink()
+    assert refresh_study(home / "out") == []
+    assert (home / "out" / FIRST / "mask.png").read_bytes() == before
+
+
 def test_refresh_needs_a_study(tmp_path):
     with pytest.raises(OctfluidError, match="not a study"):
         refresh_study(tmp_path)

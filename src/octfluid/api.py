@@ -19,12 +19,12 @@ from octfluid.report.scan_files import scan_files
 from octfluid.store.catalogue import gather_input_paths
 from octfluid.store.corrections import Interpreter
 from octfluid.store.final import current_opinions
-from octfluid.store.folder import ScanFolder, is_a_result, restore, result_folders
+from octfluid.store.folder import ScanFolder, is_a_result, result_folders
 from octfluid.store.grading import Grader, add_reading
 from octfluid.store.publish import publish_failure, republish
 from octfluid.store.reading import check_comment, check_grader
 from octfluid.store.record import Result
-from octfluid.store.results import StoredScan, is_behind, naming, read_record
+from octfluid.store.results import StoredScan, is_behind, is_whole, naming, read_record
 from octfluid.store.study_folder import is_a_study
 from octfluid.study.job import IN_USE, Outcome
 from octfluid.study.plan import Plan, plan_study
@@ -222,9 +222,8 @@ def correct_result(
         raise OctfluidError("an ungradable scan takes no mask and no fovea")
     who, comment = Grader(check_grader(grader), adjudicate), check_comment(comment)
     folder, edits = Path(folder).resolve(), None if edits is None else Path(edits).resolve()
-    restore(folder)
     with naming(folder):
-        is_format_1 = StoredScan(folder).history.unwritten != {}
+        is_format_1 = StoredScan(folder).is_format_1
     if is_format_1 and is_a_study(folder.parent):
         gather_input_paths(folder.parent)
 
@@ -274,7 +273,7 @@ def refresh_study(study: Path | str) -> list[str]:
                 record = read_record(folder)
                 if not isinstance(record, Result):
                     publish_failure(locked, record, scan_files)
-                elif record.revision is None or is_behind(folder, record):
+                elif not is_whole(folder, record) or is_behind(folder, record):
                     republish(locked, scan_files)
         except OctfluidError as error:
             faults.append(f"{folder.name}: {error}")

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 
 import numpy as np
-from frozendict import frozendict
 from PIL import Image, ImageColor
 
 from octfluid.core.geometry import Geometry
@@ -55,7 +55,7 @@ class EnFace:
         if found.grid:
             y = float(np.interp(found.grid.centre[0], np.arange(count), lines))
             centre = ((found.grid.centre[1] + 0.5) * width / columns, y)
-        return cls(width, height, tuple(lines.tolist()), frozendict(sides), centre)
+        return cls(width, height, tuple(lines.tolist()), MappingProxyType(sides), centre)
 
     def picture(self, values: np.ndarray, ramp: str, low: float, high: float) -> str:
         """A map as a data URI, blended between its B-scans, in a ramp from `low` to `high`."""

@@ -1,6 +1,6 @@
 """Work out what a grader means by a correction file, a mask, or no file at all."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +20,7 @@ from octfluid.store.files import file_hash
 from octfluid.store.final import grid_centre
 from octfluid.store.grading import Grader, Verdict, own_readings
 from octfluid.store.history import READINGS
-from octfluid.store.reading import NO_SURFACES, UNNAMED, Action, Surfaces, with_bscans
+from octfluid.store.reading import UNNAMED, Action, Surfaces, with_bscans
 from octfluid.store.record import Basis, MaskFile, Position
 from octfluid.store.results import StoredScan, edited_masks, naming
 
@@ -43,7 +43,7 @@ class _State:
     basis: Basis
     result: Segmentation
     fovea: Position | None = None
-    surfaces: Surfaces = NO_SURFACES
+    surfaces: Surfaces = field(default_factory=dict)
 
 
 class Interpreter:

@@ -6,10 +6,10 @@ import os
 import shutil
 import uuid
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from octfluid.core.atomic import UNFINISHED_FILES, write_durably
 from octfluid.store.record import RECORD
@@ -20,6 +20,7 @@ EARLIER = "earlier"
 # plain sight, so that a study killed just then is whole even without its hidden folder.
 REPLACED = ".replaced-by-octfluid"
 RETIRED_IN_FORMAT_1 = ".retired"  # the same, inside the hidden folder
+SHORT_NAME_LETTERS = 16
 
 
 def is_a_result(folder: Path) -> bool:
@@ -53,6 +54,13 @@ def restore(path: Path) -> None:
             pass
 
 
+def drop_unfinished_work(study: Path) -> None:
+    """Delete what killed processes left in the hidden folder. Work in progress is left alone."""
+    for scratch in (study / WORK).glob("[0-9a-f]" * SHORT_NAME_LETTERS):
+        with suppress(Timeout), FileLock(scratch.with_suffix(".lock"), timeout=0):
+            shutil.rmtree(scratch, ignore_errors=True)
+
+
 def earlier_folders(folder: Path) -> list[Path]:
     """The results that were set aside in a scan's folder, oldest first."""
     numbered = [path for path in (folder / EARLIER).glob("*") if path.name.isdecimal()]
@@ -72,7 +80,7 @@ class ScanFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         # A hash, so that paths in here are short enough for Windows whatever the scan's name.
-        short_name = hashlib.sha256(os.fsencode(path.name)).hexdigest()[:16]
+        short_name = hashlib.sha256(os.fsencode(path.name)).hexdigest()[:SHORT_NAME_LETTERS]
         self._lock = path.parent / WORK / f"{short_name}.lock"
         self._scratch = path.parent / WORK / short_name
 

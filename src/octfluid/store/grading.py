@@ -1,6 +1,6 @@
 """Add a grader's reading to a scan's history."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 import numpy as np
@@ -8,7 +8,6 @@ import numpy as np
 from octfluid.core.errors import OctfluidError
 from octfluid.store.history import current_readings
 from octfluid.store.reading import (
-    NO_SURFACES,
     UNNAMED,
     Action,
     Reading,
@@ -34,7 +33,7 @@ class Verdict:
     action: Action
     based_on: Basis
     labels: np.ndarray
-    surfaces: Surfaces = NO_SURFACES  # as in `Reading`
+    surfaces: Surfaces = field(default_factory=dict)  # as in `Reading`
     fovea: Position | None = None
     comment: str = ""
     conflict: str | None = None  # why it must be kept without counting

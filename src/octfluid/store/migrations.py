@@ -36,6 +36,7 @@ def _record_from_1(old: dict[str, Any]) -> dict[str, Any]:
         # Format 1 mixed a list's eye and spacing with the run's. As the list's, they are kept.
         for name in ("eye", "spacing"):
             subject[name], settings[name] = settings[name], None
+        subject["spacing_may_be_an_option"] = subject["spacing"] is not None
     new |= {"settings": settings | {"overrules_header": True}, "subject": subject}
     if old["status"] != "ok":
         if subject["patient"]:

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from frozendict import frozendict
 
 from octfluid.core.lesions import classes_as_json
 from octfluid.core.parallel import thread_map
@@ -17,6 +16,7 @@ from octfluid.measurement.figures import Measurements
 from octfluid.store.files import DICOM_SEG, Encoders, data_files, file_hash
 from octfluid.store.final import Final
 from octfluid.store.folder import ScanFolder
+from octfluid.store.frozen import frozen
 from octfluid.store.history import History
 from octfluid.store.inputs import find_input_files
 from octfluid.store.record import (
@@ -100,7 +100,7 @@ def publish(
     ]
     sizes = {name: len(content) for name, content in files.items()} | left_alone
     record = record.model_copy(
-        update={"files": frozendict(sizes), "mask_files": (*masks, *unapplied_masks)}
+        update={"files": frozen(sizes), "mask_files": (*masks, *unapplied_masks)}
     )
     files |= history.unwritten | {RECORD: record.encode()}
     folder.replace(files, our_files(folder.path) - left_alone.keys(), set_aside)
@@ -153,7 +153,7 @@ def publish_failure(folder: ScanFolder, failure: Failure, render: Renderer) -> N
     if (folder.path / RECORD).exists() and not isinstance(find_record(folder.path), Failure):
         return
     files = _encode(render(failure, None, None), threads=1)
-    sizes = frozendict({name: len(content) for name, content in files.items()})
+    sizes = frozen({name: len(content) for name, content in files.items()})
     failure = failure.model_copy(update={"files": sizes})
     folder.replace(files | {RECORD: failure.encode()}, our_files(folder.path))
 

@@ -9,14 +9,13 @@ from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal, get_args
 
 import numpy as np
-from frozendict import frozendict
 from pydantic import AwareDatetime, Field, NonNegativeInt
 
 from octfluid.core.errors import OctfluidError, UnreadableError
 from octfluid.core.lesions import LESION_CLASSES
+from octfluid.store.frozen import FrozenMapping
 from octfluid.store.record import (
     FORMAT_VERSION,
-    FROZEN,
     IDENTIFIER_LENGTH,
     Basis,
     Identifier,
@@ -33,9 +32,8 @@ Surface = Literal["ilm", "rpe", "bruch"]
 SURFACES: tuple[Surface, ...] = get_args(Surface)
 Runs = tuple[NonNegativeInt, ...]  # one B-scan as label, length, label, length, row by row
 Depths = tuple[float | None, ...]  # in pixels for each A-scan; None where there is no retina
-Bscans = Annotated[Mapping[NonNegativeInt, Runs], FROZEN]
-Surfaces = Annotated[Mapping[Surface, Mapping[NonNegativeInt, Depths]], FROZEN]
-NO_SURFACES: Surfaces = frozendict()
+Bscans = FrozenMapping[NonNegativeInt, Runs]
+Surfaces = FrozenMapping[Surface, Mapping[NonNegativeInt, Depths]]
 
 
 class Reading(Model):
@@ -55,9 +53,9 @@ class Reading(Model):
     """Earlier readings that no longer count. Their files stay."""
     conflict: str | None = None
     """Why this reading is kept but does not count."""
-    bscans: Bscans = Field(default_factory=frozendict)
+    bscans: Bscans = Field(default={})
     """Each B-scan whose labels differ from those of the automatic result `based_on.revision`."""
-    surfaces: Surfaces = Field(default_factory=frozendict)
+    surfaces: Surfaces = Field(default={})
     """For each surface, the B-scans in which the grader moved it."""
     fovea: Position | None = None
     """The centre of the grid, if the grader placed it."""

@@ -4,14 +4,13 @@ A field that is added with a default needs no new format version. Any other chan
 step in `migrations`.
 """
 
-from collections.abc import Mapping
 from typing import Annotated, Any, Final, Literal
 
-from frozendict import deepfreeze, frozendict
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from octfluid.core.geometry import Geometry
 from octfluid.core.segmentation import Algorithm
+from octfluid.store.frozen import FrozenMapping
 from octfluid.version import __version__
 
 FORMAT_VERSION: Final = 2
@@ -20,9 +19,6 @@ RECORD = "result.json"
 # Names a revision or a reading, and so its file. The pattern keeps it from being a path.
 Identifier = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
 IDENTIFIER_LENGTH = 16
-FROZEN = AfterValidator(deepfreeze)  # makes a mapping, and all within it, read-only
-JsonObject = Annotated[Mapping[str, Any], FROZEN]
-FileSizes = Annotated[Mapping[str, int], FROZEN]
 Steps = tuple[float | None, ...]  # µm between B-scans, depth samples and A-scans
 Position = tuple[float, float]  # B-scan and A-scan, from 0
 ReadingState = Literal[
@@ -35,6 +31,7 @@ class Model(BaseModel):
 
     model_config = ConfigDict(
         frozen=True,
+        validate_default=True,  # so that a default mapping is frozen too
         allow_inf_nan=False,
         use_attribute_docstrings=True,
         protected_namespaces=(),
@@ -85,6 +82,8 @@ class Subject(Model):
     date: str | None = None
     eye: str | None = None
     spacing: Steps | None = None
+    spacing_may_be_an_option: bool = False
+    """Format 1 did not record whether a listed scan's spacing came from its row or --spacing."""
     bscan_order: str | None = None
     columns: tuple[tuple[str, str], ...] = ()
     """The list's other columns, as heading and cell."""
@@ -92,6 +91,8 @@ class Subject(Model):
     def updated(self, later: "Subject") -> "Subject":
         """What a later list says, and for the rest what was said before."""
         said = {name: value for name, value in later if value}
+        if later.spacing:
+            said["spacing_may_be_an_option"] = later.spacing_may_be_an_option
         columns = dict(self.columns) | dict(later.columns)
         return self.model_copy(update=said | {"columns": tuple(columns.items())})
 
@@ -170,7 +171,7 @@ class Failure(Provenance):
 
     status: Literal["failed"] = "failed"
     error: str
-    files: FileSizes = Field(default_factory=frozendict)
+    files: FrozenMapping[str, int] = {}
 
 
 class ScanFacts(Provenance):
@@ -183,7 +184,7 @@ class ScanFacts(Provenance):
     scan_date: str | None = None
     """The date of the examination in the input's header."""
     scan_warnings: tuple[str, ...] = ()
-    fundus: JsonObject | None = None
+    fundus: FrozenMapping[str, Any] | None = None
     """Each B-scan's line on fundus.png, and the size of that picture's pixels."""
     pixels_withheld: bool = False
     """The input says that its pixels show the patient's identity, so blank ones are stored."""
@@ -202,14 +203,14 @@ class Result(ScanFacts):
     corrected: bool = False
     correction: Correction | None = None
     warnings: tuple[str, ...] = ()
-    labels: Annotated[Mapping[str, str], FROZEN]
+    labels: FrozenMapping[str, str]
     """The name of each label that was assessed."""
     classes: tuple[LesionEntry, ...] = ()
     labels_sha256: str
-    measurements: JsonObject | None
+    measurements: FrozenMapping[str, Any] | None
     """As `Measurements.to_json` gives them. None if the scan was declared ungradable."""
     mask_files: tuple[MaskFile, ...] = ()
-    files: FileSizes = Field(default_factory=frozendict)
+    files: FrozenMapping[str, int] = {}
     """The size in bytes of each file that shows the final result."""
 
     def facts(self) -> ScanFacts:

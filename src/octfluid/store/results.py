@@ -16,8 +16,8 @@ from octfluid.measurement.figures import Measurements
 from octfluid.measurement.fluid import measure
 from octfluid.store.files import file_hash, read_maps, read_scan
 from octfluid.store.final import Final, choose_final
-from octfluid.store.folder import earlier_folders, restore
-from octfluid.store.history import History, reading_names
+from octfluid.store.folder import earlier_folders, is_a_result, restore
+from octfluid.store.history import AUTOMATIC, History, reading_names
 from octfluid.store.migrations import READABLE_VERSIONS, history_of_format_1, upgrade_record
 from octfluid.store.record import (
     FORMAT_VERSION,
@@ -33,6 +33,8 @@ from octfluid.store.record import (
 def read_record(folder: Path) -> Record:
     """A folder's result.json in the present format. Errors name no path, as tables quote them."""
     try:
+        if not is_a_result(folder):
+            restore(folder)  # it may be between the two renames that replace it
         stored = json.loads((folder / RECORD).read_bytes())
     except (FileNotFoundError, NotADirectoryError):
         raise OctfluidError(f"it is not a result folder: it has no {RECORD}") from None
@@ -74,8 +76,10 @@ def is_behind(folder: Path, record: Result) -> bool:
 
 def is_whole(folder: Path, record: Result) -> bool:
     """Whether every file is there. A mask may have any size: a grader may be editing it."""
+    if record.revision is None:  # format 1 has no history
+        return False
     masks = {mask.name for mask in record.mask_files}
-    history = [folder / f"automatic/{record.revision}.{suffix}" for suffix in ("json", "npz")]
+    history = [folder / f"{AUTOMATIC}/{record.revision}.{suffix}" for suffix in ("json", "npz")]
     return all(path.is_file() for path in history) and all(
         (folder / name).is_file() and (name in masks or (folder / name).stat().st_size == size)
         for name, size in record.files.items()
@@ -108,6 +112,8 @@ class StoredScan:
     ----------
     record : Result
     history : History
+    is_format_1 : bool
+        Whether the folder is still in format 1, so that these two exist only in memory.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -115,7 +121,8 @@ class StoredScan:
         if isinstance(record, Failure):
             raise OctfluidError(f"it records a failure: {record.error}")
         self.folder = folder
-        if record.revision is None:
+        self.is_format_1 = record.revision is None
+        if self.is_format_1:
             self.record, self.history = history_of_format_1(folder, record, _before(folder))
         else:
             self.record, self.history = record, History(folder, record.scan_sha256)
@@ -189,7 +196,6 @@ def open_result(folder: Path | str, *, automatic: bool = False) -> Segmentation:
     (False, True)
     """
     folder = Path(folder)
-    restore(folder)
     with naming(folder):
         stored = StoredScan(folder)
         if automatic:

@@ -8,8 +8,8 @@ from filelock import FileLock
 from octfluid.core.atomic import open_atomically
 from octfluid.core.errors import OctfluidError
 from octfluid.formats.discovery import make_output_folder
-from octfluid.store.folder import WORK, is_a_result, result_folders
-from octfluid.store.inputs import INPUTS
+from octfluid.store.folder import WORK, drop_unfinished_work, is_a_result, result_folders
+from octfluid.store.inputs import INPUTS, PATHS_OF_FORMAT_1
 
 SUMMARY = "summary.csv"
 INDEX = "index.html"
@@ -26,7 +26,7 @@ def is_a_study(folder: Path) -> bool:
     if (folder / INPUTS).is_file():
         with (folder / INPUTS).open("rb") as file:
             return b"octfluid-inputs" in file.readline()
-    return (folder / WORK / "names.json").is_file()  # as format 1 marked it
+    return (folder / PATHS_OF_FORMAT_1).is_file()
 
 
 def prepare_study(folder: Path) -> None:
@@ -37,6 +37,7 @@ def prepare_study(folder: Path) -> None:
         if (folder / name).exists() and not is_a_study(folder) and not result_folders(folder):
             raise OctfluidError(f"{folder / name} is not octfluid's: choose another -o")
     make_output_folder(folder)
+    drop_unfinished_work(folder)
 
 
 def study_lock(study: Path) -> FileLock:

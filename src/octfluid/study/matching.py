@@ -30,15 +30,9 @@ class Match:
 
     request: Request
     name: str
+    subject: Subject  # all that lists have said of it, this run's last
     entry: Entry | None = None
     inherits: tuple[Path, ...] = ()  # results of this scan that were set aside
-
-    @property
-    def subject(self) -> Subject:
-        """All that lists have said of it, this run's last."""
-        if self.entry is None or self.entry.subject == self.request.subject:
-            return self.request.subject
-        return self.entry.subject.updated(self.request.subject)
 
 
 def _grouped(entries: Iterable[Entry], keys: Callable[[Entry], Iterable[Hashable]]) -> dict:
@@ -99,7 +93,9 @@ class Matcher:
             names = candidate_names(request.source, request.subject, request.content)
             name = next(name for name in names if folded(name) not in taken)
             taken.add(folded(name))
-            matches[number] = [Match(request, name, None, self._inheritance(request))]
+            matches[number] = [
+                Match(request, name, request.subject, None, self._inheritance(request))
+            ]
         return [match for number in sorted(matches) for match in matches[number]]
 
     def places(self, entry: Entry) -> set[str]:
@@ -108,9 +104,13 @@ class Matcher:
 
     def _claim(self, request: Request, entry: Entry) -> Match:
         del self.unclaimed[entry.name]
-        if entry.finished and entry.content == request.content:
-            return Match(request, entry.name, entry)
-        return Match(self._remembered(request), entry.name, entry, self._inheritance(request))
+        inherits: tuple[Path, ...] = ()
+        if not (entry.finished and entry.content == request.content):
+            request, inherits = self._remembered(request), self._inheritance(request)
+        subject = entry.subject.updated(request.subject)
+        # An unchanged subject stays one object, which keeps a large study small in memory.
+        subject = entry.subject if subject == entry.subject else subject
+        return Match(request, entry.name, subject, entry, inherits)
 
     def _inheritance(self, request: Request) -> tuple[Path, ...]:
         return tuple(old.path for old in self._earlier(request))

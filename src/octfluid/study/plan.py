@@ -84,6 +84,8 @@ def plan_study(
     with study_lock(output):
         matcher = Matcher(output, read_catalogue(output))
         matches = matcher.match(requests)
+        if settings.spacing is not None:
+            matches = [_without_old_option(match) for match in matches]
         _drop_mended_failures(output, matcher, requests, inputs, list_place)
         others = [entry.input for entry in matcher.unclaimed.values() if entry.input]
         write_inputs(output, others + [_entry(output, match, list_place) for match in matches])
@@ -103,6 +105,14 @@ def plan_study(
     )
     notes = [*describe_passed_over(passed_over), *_notes(matcher, matches, settings)]
     return Plan(output, jobs, tuple(notes))
+
+
+def _without_old_option(match: Match) -> Match:
+    """A --spacing of format 1 must not outrank today's, or a header, as if a list had given it."""
+    if not match.subject.spacing_may_be_an_option:
+        return match
+    forgotten = {"spacing": None, "spacing_may_be_an_option": False}
+    return replace(match, subject=match.subject.model_copy(update=forgotten))
 
 
 def _entry(study: Path, match: Match, list_place: str | None) -> InputEntry:
