@@ -2,6 +2,7 @@
 
 import base64
 import zlib
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -90,7 +91,7 @@ def _viewer_data(
         "aspect": USUAL_ASPECT * depth / ascan if depth and ascan else zoom.depth / zoom.lateral,
         "focus": [focus.start, focus.stop],
         "start": by_fluid(result)[0],
-        "classes": [lesion.model_dump() for lesion in record.classes],
+        "classes": [asdict(lesion) for lesion in record.classes],
         "colours": dict(COLOURS),
         "unit": found.headline[0],
         "perPixel": per_pixel.tolist(),

@@ -4,11 +4,13 @@ A field that is added with a default needs no new format version. Any other chan
 step in `migrations`.
 """
 
+from dataclasses import dataclass
 from typing import Annotated, Any, Final, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from octfluid.core.geometry import Geometry
+from octfluid.core.lesions import LesionClass
 from octfluid.core.segmentation import Algorithm
 from octfluid.store.frozen import FrozenMapping
 from octfluid.version import __version__
@@ -140,15 +142,10 @@ class Correction(Model):
     fovea: Position | None = None
 
 
-class LesionEntry(Model):
+@dataclass(frozen=True)
+class LesionEntry(LesionClass):
     """A class that the mask may hold. One that was not assessed has no figures."""
 
-    number: int
-    key: str
-    name: str
-    full_name: str
-    colour: str
-    is_fluid: bool
     assessed: bool
 
 
