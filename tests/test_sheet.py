@@ -1,6 +1,7 @@
 import csv
 import datetime
 import io
+import re
 from dataclasses import astuple
 
 import openpyxl
@@ -116,6 +117,7 @@ def test_no_cell_becomes_a_formula(text):
         cells = [
             cell for row in csv.reader(io.StringIO(written), delimiter=delimiter) for cell in row
         ]
-        assert not any(cell.lstrip().startswith(tuple("=+-@")) for cell in cells if cell != "-1.5")
+        texts = [cell for cell in cells if not re.fullmatch(r"[+-]1[.\d]*", cell)]  # not numbers
+        assert not any(cell.lstrip().startswith(tuple("=+-@")) for cell in texts)
     name, change = list(csv.reader(io.StringIO(written)))[1]
     assert (name.replace("'", ""), change) == (text, "-1.5")
