@@ -282,6 +282,12 @@ def test_folder_names_are_legal_on_windows(name):
     assert len(legal.encode()) < 200
 
 
+def test_a_name_keeps_to_the_letters_that_the_disk_can_hold(monkeypatch):
+    assert legal_name("Zoë") == "Zoë"
+    monkeypatch.setattr("sys.getfilesystemencoding", lambda: "ascii")
+    assert legal_name("Zoë") == "Zo_"
+
+
 def test_a_file_held_open_costs_one_scan_and_not_the_run(home, monkeypatch):
     before, rename = figures(home / "out"), Path.rename
 

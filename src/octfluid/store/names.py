@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import os
 import re
+import sys
 import unicodedata
 from collections.abc import Iterator
 
@@ -26,7 +27,8 @@ def legal_name(name: str) -> str:
     >>> legal_name("visit 2: OD?"), legal_name("aux.2024")
     ('visit 2_ OD_', 'aux_.2024')
     """
-    name = name.encode(errors="replace")[:MAX_NAME_BYTES].decode(errors="ignore")
+    encoding = sys.getfilesystemencoding()  # a letter that it lacks becomes "?", and then "_"
+    name = name.encode(encoding, "replace")[:MAX_NAME_BYTES].decode(encoding, "ignore")
     name = FORBIDDEN_LETTERS.sub("_", name).replace(REPLACED, "_").strip(". ")
     return DEVICE_NAME.sub(r"\1_", name) or "scan"
 

@@ -99,8 +99,9 @@ def _collect(
         except Exception as error:
             if not is_a_death(error):
                 raise OctfluidError(
-                    f"a worker could not start its work ({type(error).__name__}). Check that every "
-                    "worker has the same Python and octfluid as this machine"
+                    f"a worker could not do its work ({type(error).__name__}). Check that every "
+                    "worker has the same Python and octfluid as this machine. If so, this is a "
+                    "fault of octfluid: please report it with the run's log"
                 ) from error
             cause = f"the worker died on this scan ({type(error).__name__})"
             outcome = record_failure(job, render, cause, trace_of(error))
