@@ -1,4 +1,4 @@
-"""The public collections, as docs/model-card.md lays them out, and their split by patient."""
+"""The public collections, as docs/model-card.md lays them out, and their folds by patient."""
 
 import csv
 import hashlib
@@ -14,7 +14,7 @@ from PIL import Image
 DATA = Path(os.environ.get("OCTFLUID_DATA", Path(__file__).parents[2] / "shared" / "data"))
 DUKE_EYES = ("S01", "S02", "S03", "S04", "S05")
 DUKE_COLUMNS = slice(96, 640)
-DEAL = ("test", "train", "tune", "train", "train", "test", "train", "train", "train", "train")
+FOLDS = (0, 1, 2)
 
 
 @dataclass(frozen=True)
@@ -23,18 +23,20 @@ class Item:
     collection: str
     case: str
     kind: str  # the diagnosis, or for Cirrus how it was graded
+    diagnosis: str = ""  # of a Cirrus scan
 
     @property
     def name(self) -> str:
         return self.path.stem
 
     @property
-    def split(self) -> str:
-        return "folds" if self.collection.startswith("duke") else _splits()[self.case]
+    def fold(self) -> int:
+        """The fold in which this patient is scored, and never trained on."""
+        return _folds()[self.case]
 
     @property
     def is_spectralis(self) -> bool:
-        return self.collection not in ("cirrus", "octid")
+        return self.collection.startswith(("duke", "kermany"))
 
     def image(self) -> np.ndarray:
         return np.asarray(Image.open(self.path).convert("L"))
@@ -55,12 +57,13 @@ def _all_items() -> list[Item]:
     with (DATA / "cirrus" / "index.csv").open() as index:
         for row in csv.DictReader(index):
             path = DATA / "cirrus" / "images" / f"{row['scan']}.jpg"
-            found.append(Item(path, "cirrus", row["case"], row["grading"]))
+            found.append(Item(path, "cirrus", row["case"], row["grading"], row["diagnosis"]))
     for collection, pattern in (("kermany_masks", "images/*"), ("kermany", "*/*")):
         for path in files(f"{collection}/{pattern}"):
             diagnosis, patient, _ = path.stem.split("-")
             found.append(Item(path, collection, patient, diagnosis))
     found += [Item(path, "octid", path.stem, path.parent.name) for path in files("octid/*/*.jpeg")]
+    found += [Item(p, "mexico", f"m{p.stem[:4]}", p.parent.name) for p in files("mexico/*/*")]
     return found
 
 
@@ -68,28 +71,29 @@ def _stratum(item: Item) -> tuple[int, str]:
     """Lower ranks are rarer, and a patient takes the rarest rank of their scans."""
     if item.collection == "kermany_masks":
         labels = item.mask("labels")
-        return (0, "SRF") if (labels == 2).any() else (1, "IRF") if labels.any() else (2, "dry")
+        marked = ((labels == 2).any(), item.mask("material").any(), labels.any(), True)
+        return marked.index(True), "kermany"
     if item.collection == "cirrus":
         return (0 if item.kind == "complete" else 1, "cirrus")
-    return 3, item.collection + item.kind
+    return 4, item.collection + item.kind
 
 
 @cache
-def _splits() -> dict[str, str]:
-    """Patients are dealt out in the order of a hash, within strata so that each part has SRF."""
+def _folds() -> dict[str, int]:
+    """Patients are dealt out in the order of a hash, within strata so that each fold has SRF."""
     strata = {}
     for item in _all_items():
         strata[item.case] = min(_stratum(item), strata.get(item.case, (9, "")))
-    deals = {stratum: itertools.cycle(DEAL) for stratum in strata.values()}
+    deals = {stratum: itertools.cycle(FOLDS) for stratum in strata.values()}
     ordered = sorted(strata, key=lambda case: hashlib.sha256(case.encode()).digest())
     return {case: next(deals[strata[case]]) for case in ordered}
 
 
-def items(collection=None, kind=None, splits=None) -> list[Item]:
+def items(collection=None, kind=None, folds=FOLDS) -> list[Item]:
     return [
         item
         for item in _all_items()
         if collection in (None, item.collection)
         and kind in (None, item.kind)
-        and (splits is None or item.split in splits)
+        and item.fold in folds
     ]

@@ -1,77 +1,152 @@
 """Model-labelled targets for the scans, and parts of scans, that no grader marked."""
 
+import csv
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
 import numpy as np
 from graded import class_sets, depth_um
+from PIL import Image, ImageDraw
 from scipy import ndimage
 
-from octfluid import NoRetinaError, Scan
-from octfluid.methods import segment_scan
+from octfluid import NoRetinaError, Scan, Segmentation
+from octfluid.methods.net import NetMethod
+from octfluid.methods.pipeline import run_method
 from octfluid.retina.field import find_field
-from octfluid.training.examples import ABOVE, ANY_CLASS, DRY, FLUID, IRF, SRF, make_example
+from octfluid.retina.grid import usual_zoom
+from octfluid.training.examples import make_example
+from octfluid.training.targets import (
+    ANYTHING,
+    CHOROID,
+    DISC,
+    DRY,
+    FLUID,
+    MIRROR,
+    NO_LESION,
+    PED,
+    SRF,
+    VITREOUS,
+)
+from octfluid.training.teacher import narrowed, sure_sets
 
-# Model-labelled from overlays: columns that the optic disc fills, from the left (+) or right (−).
-DISCS = {
-    "CNV-5760454-1": 100, "CSR28": 65, "CSR88": -65, "DME-1274315-1": 60, "DME-15208-1": 55,
-    "DME-4478609-1": -70, "DME-5843591-1": -55, "DME-7939555-3": -65, "DME-8615417-2": 110,
-    "DME-8635355-2": 55, "DME-9378346-3": 65, "DR10": 80, "DR104": -70, "DR107": 75, "DR26": -55,
-    "DR34": -70, "DR5": 100, "DR52": -55, "DR73": -70, "DR74": -85, "DR83": 90, "DR89": 80,
-    "DRUSEN-6193297-1": -70, "DRUSEN-6193297-2": 70, "DRUSEN-6193297-5": 100,
-    "DRUSEN-7915033-2": -75, "MH4": -70, "MH61": -85, "MH65": -90,
-}  # fmt: skip
+LABELS = Path(__file__).with_name("labels")
+EDGE_PERCENT = 1.5  # of the width, by which the ends of a span of columns may be off
+OUTLINE_MARGIN = 9  # pixels round an outline that are left open
+MAX_SPREAD = 8  # pixels over which the teacher may hesitate about a surface that is used
 # A thick hyaloid passes for the ILM here, with the paths and the teacher alike.
 MISLEADING = {"DR91", "MH14"}
 
+SPAN = ("from_percent", "to_percent")
+# What each verdict of labels/reviews.csv does to the teacher's sets in a span of columns.
+VERDICTS = {
+    "rejected": lambda sets: ANYTHING,
+    "PED rejected": lambda sets: np.where(sets & DRY, sets | DRY, sets),
+    "fluid rejected": lambda sets: np.where(sets == PED, sets, sets | FLUID | NO_LESION),
+    "no fluid": lambda sets: np.where(sets & DRY, sets & DRY, DRY),
+}
+OUTLINED = {"PED": PED, "SRF": SRF}
 
-def example(item, teacher=None, columns=slice(None)):
-    """The graders' marks, narrowed by what the teacher model is sure of."""
-    image, graders = item.image(), class_sets(item)
-    surfaces, regions = None, np.zeros(image.shape, np.uint8)
-    if teacher is not None and item.kind != "NORMAL" and item.collection != "duke":
-        try:
-            guess, surfaces = _teacher_sets(item, image, teacher)
-        except NoRetinaError:
-            guess = ANY_CLASS
-        if item.kind == "MH":
-            hole = _open_to_vitreous(image)
-            guess = np.where(ndimage.maximum_filter(hole, 9), np.uint8(DRY), guess)
-            regions[hole] = ABOVE
-        if item.collection != "kermany_masks" and item.kind not in ("complete", "dry"):
-            graders = [np.where(sets & guess, sets & guess, sets) for sets in graders]
-    if reach := DISCS.get(item.name):
-        graders[0][:, slice(0, reach) if reach > 0 else slice(reach, None)] = DRY
-    return make_example(
-        image[:, columns],
-        [sets[:, columns] for sets in graders],
-        depth_um(item, len(image)),
-        surfaces and tuple(surface[columns] for surface in surfaces),
-        regions[:, columns],
+
+class Lesson(NamedTuple):
+    """A teacher's result, and the A-scans in which it is sure of the ILM and of Bruch's."""
+
+    result: Segmentation
+    crisp: np.ndarray
+
+
+def lesson(teacher, item):
+    """What a `NetMethod` finds at the scale of training; None if it sees no retina."""
+    scan = Scan(item.image())
+    try:
+        odds = teacher.predict(scan.pixels[0], usual_zoom(*scan.shape[1:]))
+    except NoRetinaError:
+        return None
+    return Lesson(
+        run_method(_Decoding(teacher.model, odds), scan, 1), odds.spreads[::2] < MAX_SPREAD
     )
 
 
-def disc_example(item, teacher):
-    return example(item, teacher, slice(0, 320) if DISCS[item.name] > 0 else slice(-320, None))
+class _Decoding(NetMethod):
+    """Decodes evidence that is already at hand."""
+
+    def __init__(self, model, odds):
+        super().__init__(model)
+        self.odds = odds
+
+    def prepare(self, scan):
+        return None
+
+    def predict(self, bscan, plan):
+        return self.odds
 
 
-def _teacher_sets(item, image, teacher):
-    plain, mirrored = (segment_scan(Scan(a), "net", teacher, 1) for a in (image, image[:, ::-1]))
-    labels, other = plain.labels[0], mirrored.labels[0, :, ::-1]
-    doubt = (plain.indeterminacy[0] + mirrored.indeterminacy[0, :, ::-1]) / 2
-    sets = np.array([DRY, IRF, SRF], np.uint8)[labels]
-    sets[(labels > 0) & (labels != other)] = FLUID
-    sets[((labels > 0) != (other > 0)) | (doubt > np.where(labels > 0, 0.7, 0.3))] = ANY_CLASS
-    if item.kind == "volume":  # the teacher draws fluid unlike Duke's graders: take only dry parts
-        near = ndimage.maximum_filter1d((sets != DRY).any(0), 61)
-        sets[:, near | (plain.rpe[0] - plain.ilm[0] > 105)] = ANY_CLASS
-    if item.kind == "MH":
-        sets[labels == 2] = DRY  # the base of the hole
+@cache
+def _table(name):
+    rows = {}
+    with (LABELS / name).open(newline="") as file:
+        for row in csv.DictReader(file):
+            rows.setdefault(row["scan"], []).append(row)
+    return rows
+
+
+def has_disc(item):
+    return item.collection != "kermany_masks" and item.name in _table("columns.csv")
+
+
+def first_example(item, surfaces):
+    """The graders' marks, with the first model's `surfaces` where shortest paths agree."""
+    image = item.image()
+    example = make_example(image, class_sets(item), depth_um(item, len(image)), surfaces)
+    return _with_columns(item, example)
+
+
+def taught_example(item, taught):
+    """The graders' marks, narrowed by what a teacher is sure of in a `Lesson`, as reviewed."""
+    if taught is None:
+        return first_example(item, None)
+    image, (result, crisp) = item.image(), taught
+    surfaces = np.stack([result.ilm[0], result.bruch[0]])
+    guess = _by_diagnosis(item, sure_sets(result))
+    if item.collection != "kermany_masks":  # some of its scans share a name with unmasked ones
+        _apply_review(item.name, guess, surfaces)
+    marks = [narrowed(sets, guess) for sets in class_sets(item)]
+    example = make_example(image, marks, depth_um(item, len(image)), tuple(surfaces), crisp)
+    return _with_columns(item, example)
+
+
+def _apply_review(name, guess, surfaces):
+    """Reject or mend a teacher's findings, in place. A scan without a row was accepted."""
+    for row in _table("reviews.csv").get(name, []):
+        span = slice(*(round(float(row[end]) * guess.shape[1] / 100) for end in SPAN))
+        guess[:, span] = VERDICTS[row["verdict"]](guess[:, span])
+        if row["verdict"] == "rejected":
+            surfaces[:, span] = np.nan
+        if row["verdict"] == "PED rejected":
+            surfaces[1, span] = np.nan
+    for row in _table("outlines.csv").get(name, []):
+        picture = Image.new("1", guess.shape[::-1])
+        ImageDraw.Draw(picture).polygon([int(number) for number in row["corners"].split()], fill=1)
+        inside = np.asarray(picture)
+        if row["holds"] == "PED":  # its outline is whole, so what lies clear of it is none
+            clear = inside.any(0) & ~ndimage.maximum_filter(inside, OUTLINE_MARGIN)
+            guess[clear & (guess & NO_LESION > 0)] &= ANYTHING ^ PED
+        guess[inside] = OUTLINED[row["holds"]]
+
+
+def _by_diagnosis(item, guess):
+    """Leave open what the teacher finds against the odds of the diagnosis."""
+    wet = guess & DRY == 0
     if item.kind == "DRUSEN":
-        sets[labels > 0] = ANY_CLASS
-    if item.kind == "CSR":  # here dark fluid that the teacher doubts is seldom dry
-        sets[(labels == 1) | ((labels == 0) & (doubt > 0.1))] = ANY_CLASS
-    return sets, (plain.ilm[0], plain.rpe[0])
+        guess[wet] = ANYTHING
+    if item.kind == "MH":
+        guess[guess == SRF] = ANYTHING  # the base of the hole
+        guess[ndimage.maximum_filter(_hole(item.image()), 9)] = NO_LESION
+    return guess
 
 
-def _open_to_vitreous(image):
+def _hole(image):
     """Dark space that a ball of 9 pixels can reach from the top of the image."""
     field = find_field(image)
     grey = ndimage.gaussian_filter(field.image.astype(np.float32), 2)
@@ -82,3 +157,26 @@ def _open_to_vitreous(image):
     hole = np.zeros(image.shape, bool)
     hole[field.rows, field.columns] = ndimage.maximum_filter(reached, 9)
     return hole
+
+
+def _with_columns(item, example):
+    """Lay the model-labelled optic discs and folds of labels/columns.csv over an example."""
+    target, view = example.targets[0], example.view
+    columns = np.linspace(view.field.columns.start, view.field.columns.stop, target.shape[1])
+    percent = 100 * columns / item.image().shape[1]
+    for row in _table("columns.csv")[item.name] if has_disc(item) else []:
+        start, stop = float(row["from_percent"]) or -np.inf, float(row["to_percent"])
+        inside = np.minimum(percent - start, (np.inf if stop == 100 else stop) - percent)
+        near, sure = inside > -EDGE_PERCENT, inside > EDGE_PERCENT
+        target[:, near] = np.where(target[:, near] == VITREOUS, VITREOUS, NO_LESION)
+        if row["holds"] == "folded":
+            target[:, sure] = MIRROR
+        elif row["holds"] == "disc":
+            # Bright tissue is surely disc. What is dark may be its cup.
+            grey = view.grey()[:, sure]
+            under_surface = np.cumsum(ndimage.uniform_filter(grey, 5) > 0.3, 0) > 3
+            shallow = np.cumsum(under_surface, 0) < 60
+            target[:, sure] = np.where(under_surface, DISC | CHOROID, VITREOUS | DISC)
+            target[:, sure] = np.where(under_surface & shallow, DISC, target[:, sure])
+        example = replace(example, takes_lesions=False)
+    return example

@@ -1,87 +1,99 @@
-"""Train the shipped weights, and the models that docs/accuracy.md compares them with.
+"""Train the shipped weights, and the folds that docs/accuracy.md scores.
 
 python benchmarks/train_shipped.py runs            # every stage; a second call resumes
 python benchmarks/train_shipped.py runs shipped    # one stage and those before it
 """
 
+import subprocess
 import sys
 import time
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import torch
-from corpus import DUKE_EYES, items
-from model_labels import DISCS, MISLEADING, disc_example, example
+from corpus import FOLDS, items
+from ensemble import Ensemble
+from model_labels import MISLEADING, first_example, has_disc, lesson, taught_example
+from pretrained import pretrained_network
 
+import octfluid
+from octfluid.methods.net import NetMethod
 from octfluid.phantom import Disease, make_phantom
-from octfluid.training.examples import IRF, PED, SRF, TISSUE, make_example
+from octfluid.training.batches import Pool, calibration_batches
+from octfluid.training.examples import make_example
 from octfluid.training.export import export_model, import_network
-from octfluid.training.loop import Pool, Schedule, fit
-from octfluid.training.network import NeutrosophicNet
+from octfluid.training.loop import Schedule, fit
+from octfluid.training.targets import SRF
+from octfluid.training.teacher import sets_of
+
+# The model of release 0.1 gives the first stages their surfaces, and nothing else.
+FIRST_MODEL = "143aba6:src/octfluid/methods/weights.onnx"
 
 
 @dataclass(frozen=True)
 class Stage:
     schedule: Schedule
-    after: str | None = None  # gives the starting weights, and labels the ungraded scans
-    splits: tuple[str, ...] = ("train",)
-    duke_eyes: tuple[str, ...] = ()
-    spectralis_only: bool = False
+    folds: tuple[int, ...]  # whose patients it learns from
+    after: str | None = None  # gives the starting weights
+    self_taught: bool = False  # whether those weights also label what no grader marked
 
 
-SHORT = Schedule(2400)
-# Duke enters only here, so that repeating this stage cross-validates it by eye.
-FINISH = Stage(Schedule(2000, 1e-3, 0.9, seed=3), "third", ("train", "tune"), DUKE_EYES)
+def others(fold):
+    return tuple(each for each in FOLDS if each != fold)
+
+
 STAGES = {
-    "first": Stage(SHORT),
-    "second": Stage(Schedule(6000, seed=1), "first"),
-    "third": Stage(Schedule(12000, 2.5e-3, seed=2), "second"),
-    "shipped": FINISH,
+    **{f"first{k}": Stage(Schedule(2400, seed=k), others(k)) for k in FOLDS},
+    "teacher": Stage(Schedule(2400, 2.5e-3, seed=10), FOLDS, "first1"),
+    "shipped": Stage(Schedule(8000, 2e-3, seed=20), FOLDS, "teacher", self_taught=True),
     **{
-        f"without-{eye}": replace(FINISH, duke_eyes=tuple(set(DUKE_EYES) - {eye}))
-        for eye in DUKE_EYES
+        f"fold{k}": Stage(Schedule(2000, 2e-3, seed=30 + k), others(k), f"first{k}", True)
+        for k in FOLDS
     },
-    "intensity": Stage(replace(SHORT, neutrosophic=False)),
-    "spectralis": Stage(SHORT, spectralis_only=True),
 }
 
 
-def pools(stage, teacher):
-    scans = [
-        item
-        for item in items(splits=stage.splits)
-        if item.name not in MISLEADING and (item.is_spectralis or not stage.spectralis_only)
-    ]
+def pools(examples, self_taught):
+    """`examples` maps items to examples. Without a teacher, unmasked scans show only surfaces."""
 
-    def pool(members, share, lesion_share=0.0, make=example):
+    def pool(chosen, share, drawn_share=0.0):
         patients = defaultdict(list)
-        for item in members:
-            patients[item.case].append(make(item, teacher))
-        return Pool(list(patients.values()), share, lesion_share)
+        for item, example in examples.items():
+            if chosen(item):
+                patients[item.case].append(example)
+        return Pool(list(patients.values()), share, drawn_share)
 
-    def of_kind(*kinds):
-        return [item for item in scans if item.kind in kinds and item.collection != "kermany_masks"]
+    def masked(*kinds):
+        return lambda item: item.collection == "kermany_masks" and item.kind in kinds
 
-    masked = [item for item in scans if item.collection == "kermany_masks"]
-    ungraded = 1.0 if teacher else 0.3  # without a teacher they show only the surfaces
+    def other(*kinds):
+        return lambda item: item.kind in kinds and item.collection not in ("kermany_masks", "duke")
+
+    def shows_srf(item):
+        return item.is_spectralis and (examples[item].targets[0] == SRF).any()
+
+    unmasked = 1.0 if self_taught else 0.1
     found = [
-        pool([item for item in masked if item.mask("labels").any()], 0.24, 0.1),
-        pool([item for item in masked if not item.mask("labels").any()], 0.08, 0.2),
-        pool(of_kind("complete"), 0.14, 0.1),
-        pool(of_kind("partial"), 0.07),
-        pool(of_kind("dry", "NORMAL"), 0.17, 0.6),
-        pool(of_kind("DME", "DR"), 0.09 * ungraded, 0.1),
-        pool(of_kind("CNV", "DRUSEN", "AMD"), 0.09 * ungraded, 0.25),
-        pool(of_kind("CSR"), 0.04 * ungraded),
-        pool(of_kind("MH") if teacher else [], 0.035),
-        pool([item for item in scans if item.name in DISCS], 0.03, make=disc_example),
-        pool([item for item in items("duke") if item.case in stage.duke_eyes], 0.4, 0.03),
-        pool([item for item in items("duke_volumes") if item.case in stage.duke_eyes], 0.04, 0.3),
-        Pool([[phantom_example(seed)] for seed in range(100, 160)], 0.02),
+        pool(masked("DME"), 0.14, 0.05),
+        pool(masked("CNV"), 0.11),
+        pool(masked("DRUSEN"), 0.075),
+        pool(shows_srf, 0.06),
+        pool(other("complete"), 0.11, 0.05),
+        pool(other("partial"), 0.035),
+        pool(lambda item: item.collection == "duke", 0.12, 0.03),
+        pool(other("dry", "NORMAL"), 0.14, 0.5),
+        pool(other("NO_DME"), 0.04, 0.15),
+        pool(has_disc, 0.02),
+        pool(other("CNV"), 0.1 * unmasked),
+        pool(other("CSR", "AMD"), 0.04 * unmasked),
+        pool(other("DME", "DR"), 0.06 * unmasked, 0.1),
+        pool(other("DRUSEN"), 0.015 * unmasked, 0.3),
+        pool(other("MH"), 0.02 * self_taught),
+        Pool([[phantom_example(seed)] for seed in range(100, 130)], 0.015),
     ]
-    return [each for each in found if each.patients]
+    return [each for each in found if each.patients and each.share]
 
 
 def phantom_example(seed):
@@ -89,30 +101,55 @@ def phantom_example(seed):
     disease = Disease(*random.uniform(0, [350, 160, 180]) * (random.random(3) < 0.7))
     offset = tuple(random.normal(0, 500, 2))
     phantom = make_phantom((1, 496, 512), disease, seed=seed, fovea_offset_um=offset)
-    classes = np.array([TISSUE, IRF, SRF, PED], np.uint8)[phantom.labels[0]]
-    return make_example(phantom.scan.pixels[0], [classes], 3.87, (phantom.ilm[0], phantom.rpe[0]))
+    surfaces, trusted = (phantom.ilm[0], phantom.bruch[0]), np.ones((2, 512), bool)
+    marks = [sets_of(phantom.labels[0])]
+    return make_example(phantom.scan.pixels[0], marks, 3.87, surfaces, trusted)
+
+
+def first_surfaces(item, folder):
+    model = folder / "release-0.1.onnx"
+    if not model.exists():
+        git = ["git", "-C", Path(__file__).parent, "show", FIRST_MODEL]
+        model.write_bytes(subprocess.check_output(git))
+    try:
+        result = octfluid.segment(item.image(), model=model)
+    except octfluid.NoRetinaError:
+        return None
+    return result.ilm[0], result.rpe[0]
+
+
+def stage_examples(stage, start, folder):
+    scans = [
+        item
+        for item in items(folds=stage.folds)
+        if item.name not in MISLEADING and item.collection != "duke_volumes"
+    ]
+    if not stage.self_taught:
+        return {item: first_example(item, first_surfaces(item, folder)) for item in scans}
+    teacher = NetMethod(Ensemble([start]))
+    return {item: taught_example(item, lesson(teacher, item)) for item in scans}
 
 
 def train(name, folder):
     path, stage = folder / f"{name}.onnx", STAGES[name]
     if path.exists():
         return path
-    teacher = train(stage.after, folder) if stage.after else None
-    torch.manual_seed(0)
-    network = import_network(teacher) if teacher else NeutrosophicNet()
-    losses, start = [], time.monotonic()
+    start = train(stage.after, folder) if stage.after else None
+    torch.manual_seed(stage.schedule.seed)
+    network = import_network(start) if start else pretrained_network()
+    sources = pools(stage_examples(stage, start, folder), stage.self_taught)
+    losses, began = [], time.monotonic()
 
     def report(step, loss):
         losses.append(loss)
         if step % 200 == 0:
-            seconds = time.monotonic() - start
+            seconds = time.monotonic() - began
             print(f"{name} {step}: loss {np.mean(losses[-200:]):.3f}, {seconds:.0f} s", flush=True)
 
-    network = fit(network, pools(stage, teacher), stage.schedule, path.with_suffix(".pt"), report)
-    neutrosophic = stage.schedule.neutrosophic
-    export_model(
-        network, path, name=f"octfluid-1 {name}", finds_ped=False, neutrosophic=neutrosophic
-    )
+    network = fit(network, sources, stage.schedule, path.with_suffix(".checkpoint"), report)
+    title = "octfluid-2" if name == "shipped" else f"octfluid-2 {name}"
+    calibration = calibration_batches(sources, stage.schedule.input_name)
+    export_model(network, path, name=title, calibration=calibration)
     return path
 
 

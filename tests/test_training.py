@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 import writers
-from conftest import run
+from conftest import dice, run
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -11,63 +11,95 @@ import octfluid
 from octfluid import OctfluidError
 from octfluid.api import correct_result
 from octfluid.methods.model import SHIPPED_MODEL, load_model
+from octfluid.methods.tissues import Tissue
 from octfluid.phantom import Disease, make_phantom
 from octfluid.report.compare_page import compare_results
-from octfluid.training import loop
-from octfluid.training.augment import random_crop
+from octfluid.training import batches, loop, user_model
+from octfluid.training.augment import folded_crop, random_crop
 from octfluid.training.dataset import load_dataset
-from octfluid.training.examples import (
-    ANY_CLASS,
-    ANY_REGION,
-    DRY,
-    FLUID,
-    IRF,
-    RETINA,
-    SRF,
-    make_example,
-)
+from octfluid.training.examples import make_example
 from octfluid.training.export import export_model, import_network
 from octfluid.training.loss import partial_label_loss
-from octfluid.training.network import Heads, NeutrosophicNet
+from octfluid.training.network import NeutrosophicNet, Outputs
+from octfluid.training.targets import (
+    ANYTHING,
+    CHOROID,
+    DRY,
+    FLUID,
+    MIRROR,
+    NO_LESION,
+    PED,
+    RETINA,
+    SRF,
+    VITREOUS,
+    is_wet,
+    with_anatomy,
+)
+from octfluid.training.teacher import sets_of
 from octfluid.training.user_model import split_patients
 
 
 @pytest.fixture(scope="module")
 def example(wet):
-    return make_example(wet.scan.pixels[0], [np.array([DRY, IRF, SRF], np.uint8)[wet.labels[0]]])
+    surfaces = wet.ilm[0], wet.bruch[0]
+    return make_example(wet.scan.pixels[0], [sets_of(wet.labels[0])], 3.87, surfaces)
 
 
-def gradient_of(bits):
-    logits = torch.zeros(1, 4, 4, 4, requires_grad=True)
-    heads = Heads(logits, torch.zeros(1, 3, 4, 4), torch.zeros(1, 4, 4), torch.zeros(1))
-    target = torch.full((1, 4, 4), bits | ANY_REGION, dtype=torch.uint8)
-    partial_label_loss(heads, target, torch.tensor([np.nan])).backward()
+@pytest.fixture
+def small_batches(monkeypatch):
+    monkeypatch.setattr(batches, "CROPS", 2)
+    monkeypatch.setattr(batches, "CROP_SHAPES", [(128, 128)])
+
+
+def gradient_of(sets):
+    logits = torch.zeros(1, len(Tissue), 4, 4, requires_grad=True)
+    outputs = Outputs(logits, torch.zeros(1, 8, 8), torch.zeros(1))
+    target = torch.full((1, 8, 8), sets, dtype=torch.uint8)
+    partial_label_loss(outputs, target, torch.tensor([np.nan])).backward()
     return logits.grad[0, :, 0, 0].numpy()
 
 
 def test_the_loss_asks_only_for_what_was_graded():
-    np.testing.assert_allclose(gradient_of(ANY_CLASS), 0, atol=1e-7)
-    tissue, intraretinal, subretinal, _ = gradient_of(FLUID)
-    assert intraretinal == subretinal < 0 < tissue
-    assert gradient_of(SRF)[2] < 0 < gradient_of(SRF)[1]
+    np.testing.assert_allclose(gradient_of(ANYTHING), 0, atol=1e-7)
+    untyped, typed = gradient_of(FLUID), gradient_of(SRF)
+    assert untyped[Tissue.IRF] == pytest.approx(untyped[Tissue.SRF])
+    assert untyped[Tissue.IRF] < 0 < untyped[Tissue.RETINA]
+    assert typed[Tissue.SRF] < min(typed[Tissue.IRF], 0)
+    assert gradient_of(DRY)[Tissue.PED] < 0 < gradient_of(NO_LESION)[Tissue.PED]
+
+
+def test_a_marked_ped_overrules_a_surface_that_runs_over_it():
+    marks = np.full((60, 40), NO_LESION, np.uint8)
+    marks[30:45, 10:20] = PED
+    target = with_anatomy(marks, np.full(40, 10.0), np.full(40, 33.0))
+    assert target[[5, 20, 40, 50], 15].tolist() == [VITREOUS, RETINA, PED, CHOROID]
+    assert target[40, 30] == CHOROID
 
 
 @given(seed=st.integers(0, 1000))
 def test_labels_stay_on_their_fluid_in_every_crop(seed, example):
-    grey, target, _ = random_crop(example, (192, 256), np.random.default_rng(seed), lesion_share=1)
+    with pytest.MonkeyPatch.context() as patch:  # a shadow would make any tissue dark
+        patch.setattr("octfluid.training.augment.restyle", lambda grey, random: grey)
+        grey, target, _ = random_crop(example, (192, 256), np.random.default_rng(seed), 1)
     assert np.isfinite(grey).all()
-    assert (target & ANY_CLASS).all()
-    half, fluid = grey[::2, ::2], target & DRY == 0
-    if fluid.sum() > 200:
-        assert np.median(half[fluid]) < np.median(half[(target & ANY_REGION == RETINA) & ~fluid])
+    assert target.all()
+    if is_wet(target).sum() > 800:
+        assert np.median(grey[is_wet(target)]) < np.median(grey[target == RETINA])
+
+
+@given(seed=st.integers(0, 1000))
+def test_a_folded_a_scan_is_folded_from_top_to_bottom(seed, example):
+    grey, target, _ = folded_crop(example, (192, 256), np.random.default_rng(seed))
+    assert np.isfinite(grey).all()
+    assert np.array_equal((target == MIRROR).any(0), (target == MIRROR).all(0))
 
 
 def test_a_model_survives_the_round_trip_through_pytorch(wet, tmp_path):
-    export_model(import_network(SHIPPED_MODEL), tmp_path / "m.onnx", name="m", finds_ped=False)
-    shipped, again = (
-        octfluid.segment(wet.scan, model=path) for path in (None, tmp_path / "m.onnx")
-    )
-    assert np.array_equal(shipped.doubt, again.doubt)
+    """In floats, so this also holds the shipped 8-bit graph to the weights that it came from."""
+    export_model(import_network(SHIPPED_MODEL), tmp_path / "m.onnx", name="m", calibration=None)
+    shipped, again = (octfluid.segment(wet.scan, model=m) for m in (None, tmp_path / "m.onnx"))
+    assert dice(shipped.fluid, again.fluid) > 0.97
+    assert np.abs(shipped.bruch - again.bruch).max() < 1
 
     octfluid.segment_study(writers.npy(tmp_path, wet.scan.pixels), tmp_path / "a")
     octfluid.segment_study(tmp_path / "v.npy", tmp_path / "b", model=tmp_path / "m.onnx")
@@ -75,7 +107,7 @@ def test_a_model_survives_the_round_trip_through_pytorch(wet, tmp_path):
     assert course.changes[1][0].reason == "the model differs"
 
 
-def test_training_learns_and_resumes_exactly(example, tmp_path, monkeypatch):
+def test_training_learns_and_resumes_exactly(example, tmp_path, monkeypatch, small_batches):
     monkeypatch.setattr(loop, "CHECKPOINT_STEPS", 6)
 
     def train(name, stop_at=None):
@@ -87,7 +119,7 @@ def test_training_learns_and_resumes_exactly(example, tmp_path, monkeypatch):
             losses.append(loss)
 
         torch.manual_seed(0)
-        pools, schedule = [loop.Pool([[example]], 1)], loop.Schedule(24, batch=2)
+        pools, schedule = [batches.Pool([[example]], 1)], loop.Schedule(24)
         return loop.fit(NeutrosophicNet(), pools, schedule, tmp_path / name, on_step), losses
 
     whole, losses = train("whole")
@@ -119,7 +151,6 @@ def test_the_command_fine_tunes_on_retouch_with_ped(tmp_path):
     output = run("train", tmp_path / "set", "-o", tmp_path / "m.onnx", "--steps", 2)
     assert "6 graded B-scans of 3 patients" in output
     assert load_model(tmp_path / "m.onnx").finds_ped
-    assert not load_model().finds_ped
     result = octfluid.segment(phantom.scan, model=tmp_path / "m.onnx")
     assert (result.labels[phantom.labels == 3] == 3).mean() > 0.5
     assert octfluid.measure(result).nl["ped"].value > 0
@@ -137,7 +168,7 @@ def test_data_sets_by_patient_with_faults_named(wet, tmp_path):
             Image.fromarray(image).save(tmp_path / folder / f"{name}.png")
     dataset = load_dataset([tmp_path / "scans"], [tmp_path / "masks"])
     assert {name: len(bscans) for name, bscans in dataset.patients.items()} == {"A": 2, "B": 1}
-    assert set(np.unique(dataset.examples("B")[0].targets[0] & ANY_CLASS)) == {DRY, FLUID}
+    assert set(np.unique(dataset.marks(dataset.patients["B"][0]))) == {DRY, FLUID}
     (tmp_path / "masks/B_1.png").unlink()
     with pytest.raises(OctfluidError, match="B_1 has no mask"):
         load_dataset([tmp_path / "scans"], [tmp_path / "masks"])
@@ -154,3 +185,27 @@ def test_duke_files_train_on_their_graded_bscans_only(phantom, tmp_path):
     dataset = load_dataset([tmp_path], [])
     assert [len(bscan.gradings) for bscan in dataset.patients["v"]] == [2, 2, 2]
     assert not dataset.typed
+
+
+@pytest.fixture
+def fluid_only(tmp_path):
+    """An eye with a PED, whose grader marked only the fluid."""
+    phantom = make_phantom((1, 496, 512), Disease(detachment=140), seed=5)
+    masks = {"scans": phantom.scan.pixels[0], "masks": phantom.labels[0] % 3}
+    for folder, image in masks.items():
+        (tmp_path / folder).mkdir()
+        Image.fromarray(image).save(tmp_path / folder / "A_1.png")
+    return phantom, load_dataset([tmp_path / "scans"], [tmp_path / "masks"])
+
+
+def test_fine_tuning_on_fluid_alone_goes_on_teaching_ped(fluid_only):
+    phantom, dataset = fluid_only
+    (example,) = user_model._examples(dataset, "A", SHIPPED_MODEL)
+    truth = example.view.take(phantom.labels[0])
+    assert (example.targets[0][truth == 3] == PED).mean() > 0.8
+    assert np.array_equal(is_wet(example.targets[0]), np.isin(truth, (1, 2)))
+
+
+def test_a_fresh_model_claims_no_ped_that_it_was_not_shown(fluid_only, tmp_path, small_batches):
+    user_model.train_model(fluid_only[1], tmp_path / "m.onnx", start=None, steps=1)
+    assert not load_model(tmp_path / "m.onnx").finds_ped

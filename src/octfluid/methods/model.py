@@ -1,7 +1,9 @@
-"""A model file: an ONNX graph with a format version, and the input that it takes."""
+"""A model file: an ONNX graph with a format version, and facts about itself in its metadata."""
 
 import hashlib
 import os
+import threading
+from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
@@ -11,42 +13,144 @@ from typing import NamedTuple
 import numpy as np
 
 from octfluid.core.errors import OctfluidError
-from octfluid.neutrosophic.transform import to_neutrosophic
+from octfluid.methods.network_input import INPUTS
+from octfluid.retina.grid import resize
 
-MODEL_FORMAT = "1"
+MODEL_FORMAT = "2"
+READABLE_FORMATS = ("1", MODEL_FORMAT)
 SHIPPED_MODEL = Path(__file__).with_name("weights.onnx")
-STRIDE = 32
-GPU_PROVIDERS = ("CUDAExecutionProvider", "ROCMExecutionProvider", "DmlExecutionProvider")
+STRIDE = 32  # the input's rows and columns must be multiples of this
+DIRECTML = "DmlExecutionProvider"
+GPU_PROVIDERS = ("CUDAExecutionProvider", "ROCMExecutionProvider", DIRECTML)
+ERRORS_ONLY = 3  # ONNX Runtime's log level
 
 
 class Prediction(NamedTuple):
-    """Logits at half resolution, in the order of the graph's outputs."""
+    """What a network says of one B-scan, in the order of the graph's outputs.
 
-    fluid: np.ndarray  # truth against falsity
-    subretinal: np.ndarray  # SRF against IRF
-    detachment: np.ndarray  # PED against all else
-    doubt: np.ndarray  # that the verdict on fluid is wrong
-    regions: np.ndarray  # vitreous against retina, and retina against choroid
+    Attributes
+    ----------
+    fluid : (rows, columns)
+        Log-odds of IRF or SRF.
+    subretinal : (rows / 2, columns / 2)
+        Log-odds of SRF against IRF.
+    over : (3, rows / 2, columns / 2)
+        Log-odds of lying over the ILM, over the RPE with any PED, and over Bruch's membrane.
+    absent : (2, columns / 2)
+        The chance that an A-scan lies in the optic disc, and that it is folded over.
+    magnification : ()
+        Octaves by which the retina is drawn too tall.
+    """
+
+    fluid: np.ndarray
+    subretinal: np.ndarray
+    over: np.ndarray
+    absent: np.ndarray
     magnification: np.ndarray
 
 
-def network_input(grey: np.ndarray, neutrosophic: bool = True) -> np.ndarray:
-    """T, I and F of a B-scan whose vitreous is 0 and whose brightest layers are 1.
+class Model:
+    """A network that is ready to run. Several threads may use it at once.
 
-    Fixed ranges stand in for the minimum and maximum, so a crop has the values of the whole.
+    Parameters
+    ----------
+    content
+        The bytes of a model file.
+
+    Attributes
+    ----------
+    name, sha256, format
+        Which model this is, and the version of its file's format.
+    finds_ped
+        Whether it was trained to report PED, and so traces Bruch's membrane.
+    input_name
+        A key of `network_input.INPUTS`.
     """
-    if not neutrosophic:
-        return np.stack([np.clip((grey + 0.2) / 1.5, 0, 1)] * 3)
-    return np.stack(to_neutrosophic(grey, 3, mean_range=(-0.2, 1.3), deviation_range=(0.0, 0.4)))
+
+    def __init__(self, content: bytes) -> None:
+        onnxruntime = import_onnxruntime()
+        options = onnxruntime.SessionOptions()
+        # B-scans run side by side instead: that is faster, and thread count changes no result.
+        options.intra_op_num_threads = 1
+        options.enable_mem_pattern = False
+        options.log_severity_level = ERRORS_ONLY
+        installed = onnxruntime.get_available_providers()
+        providers = [name for name in GPU_PROVIDERS if name in installed]
+        try:
+            self._session = onnxruntime.InferenceSession(
+                content, options, providers=[*providers, "CPUExecutionProvider"]
+            )
+        except Exception:  # ONNX Runtime's errors share no narrower class
+            raise OctfluidError("the model is not an ONNX file from `octfluid train`") from None
+        # DirectML alone does not allow two threads in one session.
+        one_at_a_time = DIRECTML in self._session.get_providers()
+        self._turn: AbstractContextManager = threading.Lock() if one_at_a_time else nullcontext()
+
+        facts = self._session.get_modelmeta().custom_metadata_map
+        self.format = facts.get("octfluid_format", "not stated")
+        if self.format not in READABLE_FORMATS:
+            raise OctfluidError(
+                f"the model's format is {self.format}; this version reads formats "
+                f"{' and '.join(READABLE_FORMATS)}, as `octfluid train` writes them"
+            )
+        self.name = facts["name"]
+        self.finds_ped = facts["finds_ped"] == "true"
+        self.input_name = facts["input"]
+        self.sha256 = hashlib.sha256(content).hexdigest()
+
+    def predict(self, grey: np.ndarray) -> Prediction:
+        """Run the network on a B-scan whose vitreous is 0 and whose brightest layers are 1."""
+        rows, columns = grey.shape
+        padded = np.pad(grey, ((0, -rows % STRIDE), (0, -columns % STRIDE)))
+        channels = INPUTS[self.input_name](padded)[None]
+        with self._turn:
+            outputs = [values[0] for values in self._session.run(None, {"sets": channels})]
+        whole = self._from_format_1(outputs) if self.format == "1" else Prediction(*outputs)
+        half_rows, half_columns = (rows + 1) // 2, (columns + 1) // 2
+        return Prediction(
+            whole.fluid[:rows, :columns],
+            whole.subretinal[:half_rows, :half_columns],
+            whole.over[:, :half_rows, :half_columns],
+            whole.absent[:, :half_columns],
+            whole.magnification,
+        )
+
+    def _from_format_1(self, outputs: list[np.ndarray]) -> Prediction:
+        """Format 1 works at half resolution, knows no disc or fold, and traces two surfaces."""
+        fluid, subretinal, ped, _, (over_ilm, over_rpe), magnification = outputs
+        over_bruch = over_rpe
+        if self.finds_ped:
+            over_rpe, over_bruch = np.minimum(over_rpe, -ped), np.maximum(over_rpe, ped)
+        rows, columns = fluid.shape
+        return Prediction(
+            resize(fluid, (2 * rows, 2 * columns)),
+            subretinal,
+            np.stack([over_ilm, over_rpe, over_bruch]),
+            np.zeros((2, columns), np.float32),
+            magnification,
+        )
+
+
+def load_model(path: Path | str | None = None) -> Model:
+    """The model in a file, or the shipped one. A file is read again only when it has changed."""
+    path = Path(path or SHIPPED_MODEL).resolve()
+    try:
+        status = path.stat()
+        return _read_model(path, status.st_size, status.st_mtime_ns)
+    except OSError as error:
+        raise OctfluidError(f"cannot read the model {path}: {error.strerror}") from None
+
+
+@lru_cache(maxsize=4)
+def _read_model(path: Path, size: int, changed: int) -> Model:
+    """`size` and `changed` only key the cache."""
+    return Model(path.read_bytes())
 
 
 def model_hash(path: Path) -> str:
-    return hashlib.sha256(_read(path)).hexdigest()
-
-
-def _read(path: Path) -> bytes:
+    """The SHA-256 of a model file, without starting ONNX Runtime."""
     try:
-        return path.read_bytes()
+        return hashlib.sha256(path.read_bytes()).hexdigest()
     except OSError as error:
         raise OctfluidError(f"cannot read the model {path}: {error.strerror}") from None
 
@@ -57,51 +161,3 @@ def import_onnxruntime() -> ModuleType:
     runtime = import_module("onnxruntime")
     runtime.disable_telemetry_events()  # in case the caller had loaded it already
     return runtime
-
-
-class Model:
-    def __init__(self, content: bytes) -> None:
-        onnxruntime = import_onnxruntime()
-        options = onnxruntime.SessionOptions()
-        # B-scans run side by side instead: that is faster, and thread count changes no result.
-        options.intra_op_num_threads = 1
-        options.enable_mem_pattern = False
-        options.log_severity_level = 3
-        installed = onnxruntime.get_available_providers()
-        providers = [name for name in GPU_PROVIDERS if name in installed]
-        try:
-            self._session = onnxruntime.InferenceSession(
-                content, options, providers=[*providers, "CPUExecutionProvider"]
-            )
-        except Exception:
-            raise OctfluidError("the model is not an ONNX file from `octfluid train`") from None
-        facts = self._session.get_modelmeta().custom_metadata_map
-        if facts.get("octfluid_format") != MODEL_FORMAT:
-            raise OctfluidError(
-                f"the model's format is {facts.get('octfluid_format', 'not stated')}; this "
-                f"version reads format {MODEL_FORMAT}, as `octfluid train` writes it"
-            )
-        self.name = facts["name"]
-        self.finds_ped = facts["finds_ped"] == "true"
-        self.neutrosophic = facts["input"] == "neutrosophic"
-        self.sha256 = hashlib.sha256(content).hexdigest()
-
-    def predict(self, grey: np.ndarray) -> Prediction:
-        rows, columns = grey.shape
-        padded = np.pad(grey, ((0, -rows % STRIDE), (0, -columns % STRIDE)))
-        *maps, magnification = self._session.run(
-            None, {"sets": network_input(padded, self.neutrosophic)[None]}
-        )
-        fluid, subretinal, detachment, doubt, regions = (
-            values[0, ..., : (rows + 1) // 2, : (columns + 1) // 2] for values in maps
-        )
-        return Prediction(fluid, subretinal, detachment, doubt, regions, magnification[0])
-
-
-def load_model(path: Path | str | None = None) -> Model:
-    return _cached_model(_read(Path(path or SHIPPED_MODEL)))
-
-
-@lru_cache(maxsize=2)
-def _cached_model(content: bytes) -> Model:
-    return Model(content)

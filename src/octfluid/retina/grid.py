@@ -12,32 +12,45 @@ from PIL import Image
 
 from octfluid.retina.field import Field
 
-MAX_ROWS = 700
-MAX_COLUMNS = 900
-SPARSE_COLUMNS = 300
+# Devices image 2 to 3 mm of depth and 6 to 12 mm of width, so many pixels mean small pixels.
+USUAL_ROWS = 512
+# A-scans in a B-scan, and on the working grid. Devices' fine modes double the usual 512 or 768.
+DEVICE_COLUMNS, WORKING_COLUMNS = (768, 1024, 1536), (768, 512, 768)
+# A tall B-scan with few A-scans, as in a 200 × 200 cube, is widened to this share of its height.
+MIN_ASPECT = 0.8
+MAX_LATERAL_ZOOM = 2.0
 
 
 class Zoom(NamedTuple):
+    """Working pixels for each of a B-scan's own."""
+
     depth: float
     lateral: float
 
 
 def usual_zoom(rows: int, columns: int) -> Zoom:
-    """Devices image 2 to 3 mm of depth, so many pixels mean small pixels."""
-    depth = 0.5 ** max(0, int(np.ceil(np.log2(rows / MAX_ROWS))))
-    lateral = 0.5 ** max(0, int(np.ceil(np.log2(columns / MAX_COLUMNS))))
-    if columns < SPARSE_COLUMNS and rows > 1.5 * columns:
-        lateral = 2.0
+    """The zoom that a B-scan's size suggests. It changes smoothly with the size."""
+    depth = min(1.0, USUAL_ROWS / rows)
+    widened = min(max(1.0, MIN_ASPECT * rows * depth / columns), MAX_LATERAL_ZOOM)
+    lateral = min(widened, float(np.interp(columns, DEVICE_COLUMNS, WORKING_COLUMNS)) / columns)
     return Zoom(depth, lateral)
 
 
 def resize(image: np.ndarray, shape: tuple[int, ...], *, nearest: bool = False) -> np.ndarray:
+    """Resample a picture to (rows, columns). `nearest` is for labels."""
     if image.shape == shape:
         return image
     shrinks = shape[0] <= image.shape[0] and shape[1] <= image.shape[1]
-    smooth = Image.Resampling.BOX if shrinks else Image.Resampling.BILINEAR
+    # Hamming's window is as sharp as averaging, but treats all rows alike at an uneven zoom.
+    smooth = Image.Resampling.HAMMING if shrinks else Image.Resampling.BILINEAR
     method = Image.Resampling.NEAREST if nearest else smooth
     return np.asarray(Image.fromarray(image).resize((shape[1], shape[0]), method))
+
+
+def resample_line(values: np.ndarray, count: int) -> np.ndarray:
+    """Interpolate a value for each A-scan to `count` A-scans over the same width."""
+    at = (np.arange(count) + 0.5) * len(values) / count - 0.5
+    return np.interp(at, np.arange(len(values)), values)
 
 
 @dataclass(frozen=True)
@@ -49,6 +62,7 @@ class View:
 
     @classmethod
     def of(cls, field: Field, zoom: Zoom | None = None) -> "View":
+        """A field at the given zoom, or at the usual one for its size."""
         rows, columns = field.image.shape
         zoom = zoom or usual_zoom(rows, columns)
         shape = (round(rows * zoom.depth), round(columns * zoom.lateral))
@@ -56,6 +70,7 @@ class View:
 
     @property
     def depth_zoom(self) -> float:
+        """Working rows for each of the B-scan's own."""
         return len(self.image) / len(self.field.image)
 
     def grey(self, rows: slice = slice(None)) -> np.ndarray:
@@ -66,6 +81,11 @@ class View:
         """A mask of the whole B-scan, on the working grid."""
         inside = np.ascontiguousarray(mask[self.field.rows, self.field.columns])
         return resize(inside, self.image.shape, nearest=True)
+
+    def take_surface(self, depths: np.ndarray) -> np.ndarray:
+        """A surface of the whole B-scan, on the working grid."""
+        inside = (depths[self.field.columns] - self.field.rows.start) * self.depth_zoom
+        return resample_line(inside, self.image.shape[1])
 
     def source_rows(self, band: slice) -> slice:
         """The B-scan's rows for a band of working rows."""
@@ -80,9 +100,7 @@ class View:
 
     def restore_surface(self, depths: np.ndarray, width: int) -> np.ndarray:
         """Depths in the B-scan's own pixels, NaN outside the field."""
-        columns = self.field.image.shape[1]
-        at = (np.arange(columns) + 0.5) * len(depths) / columns - 0.5
         surface = np.full(width, np.nan, np.float32)
-        inside = np.interp(at, np.arange(len(depths)), depths)
+        inside = resample_line(depths, self.field.image.shape[1])
         surface[self.field.columns] = inside / self.depth_zoom + self.field.rows.start
         return surface

@@ -93,7 +93,7 @@ def require_layers(field: Field) -> None:
 
 
 def require_surfaces(
-    view: View, ilm: np.ndarray, rpe: np.ndarray, rpe_grey: float = MIN_RPE_GREY
+    view: View, ilm: np.ndarray, rpe: np.ndarray, *, needs_rpe: bool = True
 ) -> None:
     """Check that surfaces follow real edges. They can be drawn in any picture.
 
@@ -102,8 +102,9 @@ def require_surfaces(
     view : View
     ilm, rpe : ndarray
         Depths in the view's pixels, NaN where they were not traced.
-    rpe_grey : float
-        The least grey that counts as an RPE.
+    needs_rpe : bool
+        Whether the outer surface must follow a bright band. Atrophy, scar and shadow can leave
+        none, so a method that judges for itself what is a retina does without.
 
     Raises
     ------
@@ -134,12 +135,14 @@ def require_surfaces(
     band, choroid = grey(rpe, RPE_ROWS), grey(rpe, CHOROID_ROWS)
     ilm_share = np.mean((vitreous < MAX_VITREOUS_GREY) & (inner > vitreous + MIN_ILM_STEP))
     rpe_share = np.mean(
-        (band > rpe_grey) & (band > choroid + MIN_RPE_STEP) & (choroid > rpe_grey / RPE_TO_CHOROID)
+        (band > MIN_RPE_GREY)
+        & (band > choroid + MIN_RPE_STEP)
+        & (choroid > MIN_RPE_GREY / RPE_TO_CHOROID)
     )
+    follows_rpe = rpe_share >= MIN_RPE_SHARE and ilm_share + rpe_share > MIN_SUM_OF_SHARES
     if not (
         ilm_share >= MIN_ILM_SHARE
-        and rpe_share >= MIN_RPE_SHARE
-        and ilm_share + rpe_share > MIN_SUM_OF_SHARES
+        and (follows_rpe or not needs_rpe)
         and MIN_THICKNESS < np.median((rpe - ilm)[columns]) < MAX_THICKNESS
     ):
         raise NoRetinaError("no ILM and RPE run across the image")

@@ -1,38 +1,97 @@
-"""Random crops of examples, as other devices and other exports would show them."""
+"""Random crops of examples, at other scales, tilts and curvatures."""
 
-import io
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from PIL import Image, ImageDraw
-from scipy import ndimage
 from torch.nn import functional
 
-from octfluid.retina.grid import resize
-from octfluid.training.examples import ABOVE, ANY_CLASS, ANY_REGION, DRY, FLUID, IRF, Example
-from octfluid.training.lesions import Canvas, cloud_cysts, draw_lesions
+from octfluid.training.appearance import Random, around_zero, restyle, smooth_noise
+from octfluid.training.drawing import Canvas, brighten_choroid, cloud_cysts, draw_anatomy
+from octfluid.training.examples import Example
+from octfluid.training.targets import (
+    CHOROID,
+    DISC,
+    MIRROR,
+    NO_LESION,
+    PED,
+    RETINA,
+    SRF,
+    VITREOUS,
+    is_wet,
+)
 
 Shape = tuple[int, int]
-# About equal areas. Tall crops teach the network what lies far above and below the retina.
-CROP_SHAPES: list[Shape] = [(192, 256)] * 5 + [
-    (160, 320),
-    (256, 192),
-    (256, 192),
-    (384, 128),
-    (448, 128),
-]
+# Of about equal area. Tall crops teach the network what lies far above and below the retina.
+CROP_SHAPES: list[Shape] = [(192, 320), (192, 352), (224, 288), (256, 256), (320, 224), (448, 160)]
+
+# Shares of the crops.
+ON_LESION_SHARE = 0.7
+OFF_RETINA_SHARE = 0.12  # their middle lies far above or below the retina
+CLOUDY_SHARE = 0.12
+BRIGHT_CHOROID_SHARE = 0.12
+MISSIZED_SHARE = 0.1  # far too large or too small, for the head that judges the scale
+STEEP_SHARE = 0.1  # as in a myopic eye, or a wide scan
+
+DEPTH_OCTAVES, LATERAL_OCTAVES = 0.45, 0.8
+USUAL_SLOPE, STEEP_SLOPE = 0.45, 2.5  # rows for each column
+CURVATURE = 0.002  # rows for each column squared
+RIPPLE = 3.0  # pixels of smooth, random displacement
 
 
 class Crop(NamedTuple):
+    """Pixels, their sets, and the octaves by which the retina is drawn too tall."""
+
     grey: np.ndarray
-    target: np.ndarray  # at half resolution, like the network's logits
+    target: np.ndarray
     magnification: float
 
 
-def random_crop(
-    example: Example, shape: Shape, random: np.random.Generator, lesion_share: float
-) -> Crop:
+def random_crop(example: Example, shape: Shape, random: Random, drawn_share: float = 0.0) -> Crop:
+    """A crop of one grader's view of an example. `drawn_share` of them get drawn anatomy."""
+    canvas, centre = _surroundings(example, shape, random)
+    if random.random() < drawn_share and example.takes_lesions:
+        draw_anatomy(canvas, centre[1])
+    if random.random() < CLOUDY_SHARE:
+        cloud_cysts(canvas)
+    if random.random() < BRIGHT_CHOROID_SHARE:
+        brighten_choroid(canvas)
+    missized = random.random() < MISSIZED_SHARE
+    octaves = (
+        random.choice([-1, 1]) * random.uniform(0.4, 1.2)
+        if missized
+        else around_zero(random, DEPTH_OCTAVES)
+    )
+    grey, target = _sample(canvas, *_warp(centre, shape, 2**octaves, random))
+    return Crop(restyle(grey, random), target, example.magnification + octaves)
+
+
+def folded_crop(example: Example, shape: Shape, random: Random) -> Crop:
+    """A retina that runs out of the top of the picture and comes back upside down.
+
+    Spectral-domain OCT cannot tell the two sides of its zero delay apart, so what lies over that
+    line is mirrored into the picture.
+    """
+    canvas, (row, column) = _surroundings(example, shape, random)
+    top = row + random.uniform(-60, 110)
+    rows, columns = _warp((top, column), (2 * shape[0], shape[1]), 1.0, random, steep=True)
+    grey, sets = _sample(canvas, rows, columns)
+    grey, mirrored = grey[shape[0] :], grey[: shape[0]][::-1]
+    target, hidden = sets[shape[0] :], sets[: shape[0]]
+
+    # The retina is folded where any of it lies over the line. A few rows of it are harmless.
+    surely = (hidden & VITREOUS == 0).sum(0) > 25
+    perhaps = (hidden & VITREOUS == 0).sum(0) > 8
+    unknown = np.isin(sets, (RETINA, CHOROID)).sum(0) == 0
+    target[:, perhaps | unknown] |= MIRROR
+    target[:, surely] = MIRROR
+    return Crop(restyle(np.maximum(grey, mirrored), random), target, np.nan)
+
+
+def _surroundings(
+    example: Example, shape: Shape, random: Random
+) -> tuple[Canvas, tuple[float, float]]:
+    """The part of an example that a crop may reach, and the crop's middle in it."""
     target = example.targets[random.integers(len(example.targets))]
     row, column = _point_of_interest(example, target, shape, random)
     top, reach = max(0, int(row) - shape[0]), int(1.75 * shape[1])
@@ -40,150 +99,52 @@ def random_crop(
     rows, columns = slice(top, int(row) + shape[0]), slice(left, left + reach)
     ilm, rpe = example.ilm[columns] - top, example.rpe[columns] - top
     canvas = Canvas(example.view.grey(rows)[:, columns], target[rows, columns], ilm, rpe, random)
-    if random.random() < lesion_share and example.sure_surfaces:
-        draw_lesions(canvas, column - left)
-    if random.random() < 0.12:
-        cloud_cysts(canvas)
-
-    # Some crops are far too large or too small, for the head that estimates the scale.
-    depth_zoom = 2 ** (random.uniform(-1, 1.2) if random.random() < 0.07 else _spread(random, 0.5))
-    grey, target = _warp(canvas, (row - top, column - left), shape, depth_zoom, random)
-    return Crop(_restyle(grey, random), target, example.magnification + np.log2(depth_zoom))
-
-
-def crop_without_retina(example: Example, shape: Shape, random: np.random.Generator) -> Crop:
-    """Clouds and shapes, a fundus picture, or a B-scan on its side or its head."""
-    target = np.full((shape[0] // 2, shape[1] // 2), DRY | ABOVE, np.uint8)
-    if random.random() < 0.4:
-        grey = random_crop(example, shape, random, 0).grey
-        turned = grey[::-1] if random.random() < 0.7 else grey.T
-        return Crop(resize(np.ascontiguousarray(turned), shape), target | ANY_CLASS, np.nan)
-    if random.random() < 0.4:
-        return Crop(_restyle(_fundus(shape, random), random), target, np.nan)
-    picture = Image.new("F", shape[::-1], random.random())
-    draw = ImageDraw.Draw(picture)
-    for _ in range(random.integers(0, 14)):
-        x, y = random.uniform(-100, shape[1]), random.uniform(-20, shape[0])
-        box = (x, y, x + random.uniform(2, 350), y + random.uniform(2, 90))
-        (draw.ellipse if random.random() < 0.5 else draw.rectangle)(box, fill=random.random())
-    grey = np.asarray(picture)
-    for cells in (3, 8, 24, 80):
-        grey = (
-            grey
-            + _smooth_noise(random, (cells, cells), shape) * random.uniform(0, 0.5) * cells**-0.4
-        )
-    return Crop(_restyle(grey, random), target, np.nan)
-
-
-def _fundus(shape: Shape, random: np.random.Generator) -> np.ndarray:
-    """Part of a round, unevenly lit field with winding dark vessels."""
-    rows, columns = np.indices(shape, np.float32)
-    radius = random.uniform(120, 350)
-    top, centre = random.uniform(-80, shape[0] / 2), random.uniform(0, shape[1])
-    inside = np.hypot(rows - top - radius, columns - centre) < radius
-    light = random.uniform(0.3, 0.9) + 0.15 * _smooth_noise(random, (3, 3), shape)
-    for cells in (3, 5):
-        vessels = np.abs(_smooth_noise(random, (cells, cells), shape)) < random.uniform(0.01, 0.08)
-        light = light * (1 - random.uniform(0.2, 0.6) * vessels)
-    return inside * (light + 0.03 * _smooth_noise(random, (40, 40), shape))
-
-
-def _spread(random: np.random.Generator, limit: float) -> float:
-    return float(random.triangular(-limit, 0, limit))
-
-
-def _smooth_noise(random: np.random.Generator, cells: Shape, shape: tuple[int, ...]) -> np.ndarray:
-    return resize(random.standard_normal(cells, np.float32), shape)
+    return canvas, (row - top, column - left)
 
 
 def _point_of_interest(
-    example: Example, target: np.ndarray, shape: Shape, random: np.random.Generator
+    example: Example, target: np.ndarray, shape: Shape, random: Random
 ) -> tuple[float, float]:
-    classes = target[::3, ::3] & ANY_CLASS
-    wet = np.flatnonzero(((classes & DRY == 0) & (classes & FLUID > 0)).any(0))
-    subretinal = np.flatnonzero((classes & (DRY | IRF) == 0).any(0))
-    if subretinal.size and random.random() < 0.4:
-        wet = subretinal
-    width = target.shape[1]
-    if wet.size and random.random() < 0.65:
-        column = 3 * random.choice(wet) + random.normal(0, shape[1] / 6)
-    else:
-        column = random.uniform(0, width)
+    """Usually near a lesion. Each kind that the B-scan holds is as likely as another."""
+    step, width = 3, target.shape[1]
+    coarse = target[::step, ::step]
+    kinds = [is_wet(coarse), coarse == SRF, coarse == PED, coarse == DISC]
+    places = [np.flatnonzero(kind.any(0)) for kind in kinds if kind.any()]
+    column = random.uniform(0, width)
+    if places and random.random() < ON_LESION_SHARE:
+        column = step * random.choice(places[random.integers(len(places))])
+        column += random.normal(0, shape[1] / 6)
     margin = min(0.4 * shape[1], width / 2)
     column = float(np.clip(column, margin, width - margin))
     middle = (example.ilm[int(column)] + example.rpe[int(column)]) / 2
-    stray = 90 if random.random() < 0.15 else shape[0] / 10
-    return float(np.clip(middle + random.normal(4, stray), 0, len(target) - 1)), column
+    stray = shape[0] / (2.5 if random.random() < OFF_RETINA_SHARE else 10)
+    return float(np.clip(random.normal(middle, stray), 0, len(target) - 1)), column
 
 
 def _warp(
-    canvas: Canvas,
-    centre: tuple[float, float],
-    shape: Shape,
-    depth_zoom: float,
-    random: np.random.Generator,
+    centre: tuple[float, float], shape: Shape, zoom: float, random: Random, steep: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
+    """The row and the column of the canvas that each pixel of a crop shows."""
     down = np.arange(shape[0], dtype=np.float32)[:, None] - shape[0] / 2
     across = np.arange(shape[1], dtype=np.float32) - shape[1] / 2
-    lateral_zoom = 2 ** _spread(random, 0.8) * random.choice([-1, 1])
-    bend = _spread(random, 0.45) * across + _spread(random, 0.002) * across**2
-    rows = centre[0] + (down + bend) / depth_zoom + 3 * _smooth_noise(random, (3, 5), shape)
-    columns = centre[1] + across / lateral_zoom + 3 * _smooth_noise(random, (3, 5), shape)
+    lateral_zoom = 2 ** around_zero(random, LATERAL_OCTAVES) * random.choice([-1, 1])
+    slope = STEEP_SLOPE if steep or random.random() < STEEP_SHARE else USUAL_SLOPE
+    bend = around_zero(random, slope) * across + around_zero(random, CURVATURE) * across**2
+    rows = centre[0] + (down + bend) / zoom + RIPPLE * smooth_noise(random, (3, 5), shape)
+    columns = centre[1] + across / lateral_zoom + RIPPLE * smooth_noise(random, (3, 5), shape)
+    return rows, columns
+
+
+def _sample(canvas: Canvas, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pixels and sets at the given places. Outside the canvas it is dark, and holds no lesion."""
     height, width = canvas.grey.shape
-    grid = torch.from_numpy(
-        np.stack([columns * (2 / width) - 1, rows * (2 / height) - 1], -1, dtype=np.float32)
-    )[None]
+    grid = np.stack([columns * (2 / width) - 1, rows * (2 / height) - 1], -1, dtype=np.float32)
     source = torch.from_numpy(np.ascontiguousarray(canvas.grey, np.float32))[None, None]
-    grey = functional.grid_sample(source, grid, align_corners=False)[0, 0].numpy()
+    grey = functional.grid_sample(source, torch.from_numpy(grid)[None], align_corners=False)
 
-    y, x = (np.floor((at[::2, ::2] + at[1::2, 1::2]) / 2).astype(int) for at in (rows, columns))
+    y, x = np.floor(rows).astype(np.int32), np.floor(columns).astype(np.int32)
     target = canvas.target[y.clip(0, height - 1), x.clip(0, width - 1)]
-    target[(y < 0) | (y >= height) | (x < 0) | (x >= width)] = DRY | ANY_REGION
-    return grey, target
-
-
-def _restyle(grey: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Another grey curve, signal strength, speckle and compression."""
-    grey = grey * np.exp(random.uniform(0, 0.22) * _smooth_noise(random, (2, 4), grey.shape))
-    if random.random() < 0.25:
-        grey = _vessel_shadows(grey, random)
-    if random.random() < 0.25:
-        grey = ndimage.gaussian_filter(grey, random.uniform(0.3, 1.3, 2), truncate=2.5)
-    lift, gamma = random.uniform(0.05, 0.3), 2 ** _spread(random, 0.9)
-    grey = ((grey + lift).clip(0) ** gamma - lift**gamma) / ((1 + lift) ** gamma - lift**gamma)
-    grey = grey * 2 ** _spread(random, 0.35) + _spread(random, 0.07)
-    if random.random() < 0.45:
-        grain = (
-            int(grey.shape[0] / random.uniform(1, 2.2)),
-            int(grey.shape[1] / random.uniform(1, 1.6)),
-        )
-        strength = 0.2 * random.random() ** 1.5 * (1 + _spread(random, 0.7) * grey.clip(0, 1))
-        grey = grey + strength * _smooth_noise(random, grain, grey.shape)
-    if random.random() < 0.12:  # a weak signal leaves the vitreous grey over a black depth
-        haze = np.linspace(random.uniform(0, 0.3), 0, len(grey), dtype=np.float32)[:, None]
-        grey = grey + haze * (1 - grey).clip(0) * (
-            1 + _smooth_noise(random, (len(grey) // 2, grey.shape[1] // 2), grey.shape) / 2
-        )
-    if random.random() < 0.15:
-        grey = grey.clip(random.uniform(-0.03, 0.1), random.uniform(0.9, 1.3))
-    if random.random() < 0.2:
-        grey = _compress(grey, int(random.integers(35, 92)))
-    return grey.astype(np.float32)
-
-
-def _vessel_shadows(grey: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    tissue_passed = np.cumsum(grey.clip(0, 1), 0) - random.uniform(3, 25)
-    shade = np.zeros(grey.shape[1], np.float32)
-    for _ in range(random.integers(1, 4)):
-        offset = (np.arange(grey.shape[1]) - random.uniform(0, grey.shape[1])) / random.uniform(
-            2, 9
-        )
-        shade = np.maximum(shade, random.uniform(0.3, 0.8) * np.exp(-(offset**4)))
-    return grey * (1 - shade * (tissue_passed / 4).clip(0, 1))
-
-
-def _compress(grey: np.ndarray, quality: int) -> np.ndarray:
-    buffer = io.BytesIO()
-    pixels = (grey * 180 + 30).clip(0, 255).astype(np.uint8)
-    Image.fromarray(pixels).save(buffer, "JPEG", quality=quality)
-    return (np.asarray(Image.open(buffer), np.float32) - 30) / 180
+    beside = (x < 0) | (x >= width)
+    target[beside | (((y < 0) | (y >= height)) & (target != VITREOUS))] = NO_LESION
+    target[beside] = VITREOUS | CHOROID | MIRROR
+    return grey[0, 0].numpy(), target

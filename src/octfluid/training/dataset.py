@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from octfluid.core.errors import NoRetinaError, OctfluidError
-from octfluid.core.lesions import PED as PED_LABEL
+from octfluid.core.errors import OctfluidError
+from octfluid.core.lesions import IRF, PED, SRF
 from octfluid.core.scan import Scan
 from octfluid.formats import table
 from octfluid.formats.discovery import discover
@@ -17,49 +17,46 @@ from octfluid.formats.pairing import grading_for, pair, subjects_of
 from octfluid.store.folder import result_folders
 from octfluid.store.record import Result
 from octfluid.store.results import StoredScan, naming, read_record
-from octfluid.training.examples import (
-    ANY_CLASS,
-    DRY,
-    FLUID,
-    IRF,
-    PED,
-    SRF,
-    TISSUE,
-    Example,
-    make_example,
-)
+from octfluid.training import targets
+from octfluid.training.teacher import LESION_SETS, sets_of
 
 
 @dataclass(frozen=True)
 class Graded:
-    """One B-scan with each of its graders' marks."""
+    """One B-scan with each of its graders' marks.
+
+    `typed` says whether label 1 is IRF, and `ped_graded` whether an unmarked pixel is no PED.
+    None leaves either to the data set's masks as a whole.
+    """
 
     scan: str
     pixels: np.ndarray
-    gradings: list[Grading]
+    gradings: tuple[Grading, ...]
     depth_um: float | None
-    typed: bool | None  # None: as the data set's masks are
+    typed: bool | None
+    ped_graded: bool | None
 
 
 @dataclass
 class Dataset:
+    """Graded B-scans by patient, with notes on what was left out, and what the masks show."""
+
     patients: dict[str, list[Graded]] = field(default_factory=lambda: defaultdict(list))
     notes: list[str] = field(default_factory=list)
     typed: bool = False
     has_ped: bool = False
 
-    def examples(self, patient: str) -> list[Example]:
-        found = []
-        for bscan in self.patients[patient]:
-            typed = self.typed if bscan.typed is None else bscan.typed
-            dry = TISSUE if self.has_ped and bscan.typed is None else DRY
-            bits = np.array([dry, IRF if typed else FLUID, SRF if typed else FLUID, PED], np.uint8)
-            sets = [np.where(g.graded, bits[g.labels], np.uint8(ANY_CLASS)) for g in bscan.gradings]
-            try:
-                found.append(make_example(bscan.pixels, sets, bscan.depth_um))
-            except NoRetinaError as error:
-                self.notes.append(f"A B-scan of {bscan.scan} was left out: {error}.")
-        return found
+    def marks(self, bscan: Graded) -> list[np.ndarray]:
+        """Each grader's sets for a B-scan, as `octfluid.training.targets` defines them."""
+        meanings = dict(LESION_SETS)
+        if not (self.typed if bscan.typed is None else bscan.typed):
+            meanings[IRF] = meanings[SRF] = targets.FLUID
+        if not (self.has_ped if bscan.ped_graded is None else bscan.ped_graded):
+            meanings[0] = targets.DRY
+        return [
+            np.where(grading.graded, sets_of(grading.labels, meanings), np.uint8(targets.ANYTHING))
+            for grading in bscan.gradings
+        ]
 
 
 def load_dataset(
@@ -72,7 +69,23 @@ def load_dataset(
     ungraded: int | None = None,
     typed: bool | None = None,
 ) -> Dataset:
-    """`inputs` are scans, or result folders, of which the corrected ones are used."""
+    """Gather graded B-scans. Every fault in the data is listed at once, in an `OctfluidError`.
+
+    Parameters
+    ----------
+    inputs
+        Scans, or result folders, of which those with a final reading are used.
+    mask_roots
+        A folder of masks for each grader.
+    stack, subject, columns, ungraded
+        As the options of `octfluid evaluate`.
+    typed
+        Whether label 1 means IRF. By default it does if any mask has a 2 or a 3.
+
+    Returns
+    -------
+    Dataset
+    """
     dataset = Dataset()
     runs = [path for path in inputs if result_folders(path)]
     scans = [path for path in inputs if path not in runs]
@@ -87,7 +100,7 @@ def load_dataset(
     ]
     if not gradings:
         raise OctfluidError("there is nothing to learn from: no graded B-scan or corrected result")
-    dataset.has_ped = any(grading.labels.max() == PED_LABEL for _, grading in gradings)
+    dataset.has_ped = any(grading.labels.max() == PED for _, grading in gradings)
     shown = any(grading.shows_types for known, grading in gradings if known is None)
     dataset.typed = shown if typed is None else typed
     return dataset
@@ -110,7 +123,8 @@ def _corrected(runs: Sequence[Path], notes: list[str]) -> Iterator[Entry]:
             unused += 1
             continue
         graded = np.broadcast_to(result.readable[:, None, None], result.scan.shape)
-        bscans = _split(name, result.scan, [Grading(result.labels, graded)], result.typed)
+        gradings = [Grading(result.labels, graded)]
+        bscans = _split(name, result.scan, gradings, result.typed, PED in result.legend)
         yield name, len(graded), record.subject.patient, bscans
     if unused:
         notes.append(f"{unused} results have no final reading or no pictures, and are not used.")
@@ -149,9 +163,7 @@ def _masked(
                 )
                 for p in pairs
             ]
-            found.append(
-                (source.name, len(scan.pixels), None, _split(source.name, scan, marks, None))
-            )
+            found.append((source.name, len(scan.pixels), None, _split(source.name, scan, marks)))
         except OctfluidError as error:
             faults.append(f"{source.name}: {error}")
     if faults:
@@ -159,10 +171,18 @@ def _masked(
     return found
 
 
-def _split(name: str, scan: Scan, gradings: list[Grading], typed: bool | None) -> list[Graded]:
+def _split(
+    name: str,
+    scan: Scan,
+    gradings: list[Grading],
+    typed: bool | None = None,
+    ped_graded: bool | None = None,
+) -> list[Graded]:
     found = []
     for index, pixels in enumerate(scan.display):
         marks = [Grading(g.labels[index].copy(), g.graded[index].copy()) for g in gradings]
         if marks := [grading for grading in marks if grading.graded.any()]:
-            found.append(Graded(name, pixels.copy(), marks, scan.spacing.depth, typed))
+            found.append(
+                Graded(name, pixels.copy(), tuple(marks), scan.spacing.depth, typed, ped_graded)
+            )
     return found

@@ -1,81 +1,93 @@
-"""Training examples with partial labels.
+"""A graded B-scan on the working grid, ready to be cropped."""
 
-Each pixel holds a set of what it may be, a bit for each class and each region. A collection
-that did not grade something leaves more bits set, and the loss asks only that the network's
-answer lie in the set.
-"""
-
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from octfluid.retina.field import find_field
-from octfluid.retina.grid import View
+from octfluid.retina.grid import View, resample_line
 from octfluid.retina.surfaces import find_surfaces
+from octfluid.training.targets import CHOROID, DISC, MIRROR, PED, with_anatomy
 
-TISSUE, IRF, SRF, PED = 1, 2, 4, 8
-FLUID = IRF | SRF
-DRY = TISSUE | PED
-ANY_CLASS = FLUID | DRY
-ABOVE, RETINA, BELOW = 16, 32, 64
-ANY_REGION = ABOVE | RETINA | BELOW
+REFERENCE_DEPTH_UM = 3.87  # the Spectralis's step, at which the magnification is 0
+SURFACE_TOLERANCE = 4.0  # pixels by which two opinions on a surface may differ
+SURE_SHARE = 0.95  # of the A-scans must have known surfaces before lesions are drawn along them
 
-REFERENCE_DEPTH_UM = 3.87
-SURFACE_MARGIN = 12
+Surfaces = tuple[np.ndarray, np.ndarray]  # the ILM, and the RPE's outer edge or Bruch's membrane
 
 
 @dataclass(frozen=True)
 class Example:
-    """One B-scan on the working grid."""
+    """One B-scan with its partial labels.
+
+    Attributes
+    ----------
+    view
+        The pixels on the working grid.
+    targets
+        One map of sets for each grader, as `octfluid.training.targets` defines them.
+    ilm, rpe
+        The best guess at the surfaces in every A-scan, to place crops and drawn lesions.
+    takes_lesions
+        Whether the surfaces are sure enough, and the eye plain enough, to draw lesions into it.
+    magnification
+        Octaves by which the retina is drawn too tall; NaN if the spacing is unknown.
+    """
 
     view: View
-    targets: tuple[np.ndarray, ...]  # one for each grader
+    targets: tuple[np.ndarray, ...]
     ilm: np.ndarray
     rpe: np.ndarray
-    sure_surfaces: bool  # nearly everywhere, so lesions can be drawn along them
-    magnification: float  # log2 against REFERENCE_DEPTH_UM; NaN when unknown
+    takes_lesions: bool
+    magnification: float
 
 
 def make_example(
     bscan: np.ndarray,
-    classes: list[np.ndarray],
+    marks: Sequence[np.ndarray],
     depth_um: float | None = None,
-    surfaces: tuple[np.ndarray, np.ndarray] | None = None,
-    regions: np.ndarray | None = None,
+    surfaces: Surfaces | None = None,
+    trusted: Sequence[np.ndarray] | None = None,
 ) -> Example:
-    """`classes` holds each grader's class bits. All arrays are on the B-scan's own grid.
+    """Put a B-scan and its graders' marks on the working grid.
 
-    Shortest paths supply the regions, but only in A-scans where they agree with the graders'
-    marks and with `surfaces`, a second opinion. Nonzero `regions` bits overrule them.
+    Parameters
+    ----------
+    bscan : (rows, columns) array
+    marks : sequence of (rows, columns) uint8 arrays
+        Each grader's sets.
+    depth_um : float, optional
+        The depth spacing, which teaches the network to judge the scale.
+    surfaces : pair of (columns,) arrays, optional
+        A model's surfaces on the B-scan's own grid. They count only in the A-scans where shortest
+        paths find the same. Without them the paths count alone.
+    trusted : pair of (columns,) bool arrays, optional
+        Where each of `surfaces` counts even without the paths.
+
+    Returns
+    -------
+    Example
+
+    Raises
+    ------
+    NoRetinaError
+        If the picture is blank or too small.
     """
     field = find_field(bscan)
     view = View.of(field)
-    ilm, rpe = find_surfaces(view.image, field)
-    disputed = np.zeros(len(ilm), bool)
-    if surfaces is not None:
-        at = np.linspace(field.columns.start, field.columns.stop - 1, len(ilm)).round().astype(int)
-        for path, other in zip((ilm, rpe), surfaces, strict=True):
-            disputed |= ~(np.abs((other[at] - field.rows.start) * view.depth_zoom - path) < 6)
-    targets = [_with_regions(view.take(grader), ilm, rpe, disputed) for grader in classes]
-    if regions is not None:
-        known = view.take(regions)
-        targets = [np.where(known, target & ANY_CLASS | known, target) for target in targets]
+    paths = find_surfaces(view.image, field)
+    guesses, known = [], []
+    for index, path in enumerate(paths):
+        opinion = path if surfaces is None else view.take_surface(surfaces[index])
+        agreed = np.abs(opinion - path) < SURFACE_TOLERANCE
+        if trusted is not None:
+            agreed |= resample_line(trusted[index][field.columns], len(path)) == 1
+        known.append(np.where(agreed, opinion, np.nan))
+        guesses.append(np.where(np.isnan(opinion), path, opinion))
+    targets = tuple(with_anatomy(view.take(grader), *known) for grader in marks)
+
+    plain = (targets[0] == CHOROID).any(0) & ~np.isin(targets[0], (PED, DISC, MIRROR)).any(0)
+    takes_lesions = bool((plain & np.isfinite(sum(known))).mean() > SURE_SHARE)
     magnification = np.log2(REFERENCE_DEPTH_UM * view.depth_zoom / (depth_um or np.nan))
-    return Example(view, tuple(targets), ilm, rpe, disputed.mean() < 0.05, float(magnification))
-
-
-def _with_regions(
-    classes: np.ndarray, ilm: np.ndarray, rpe: np.ndarray, disputed: np.ndarray
-) -> np.ndarray:
-    depth = np.arange(len(classes))[:, None] + 0.5
-    regions = np.where(depth < ilm, ABOVE, np.where(depth < rpe, RETINA, BELOW)).astype(np.uint8)
-    fluid, detached = classes & DRY == 0, classes == PED
-    disputed = disputed | ((fluid & (regions != RETINA)).sum(0) > 3)
-    disputed |= (detached & (regions != BELOW)).sum(0) > 12
-    disputed = np.convolve(disputed, np.ones(9), mode="same") > 0
-    regions[:, disputed] = ANY_REGION
-    regions[fluid] = RETINA
-    regions[np.roll(detached, 9, axis=0) & detached] = BELOW  # the mark takes in the RPE on top
-
-    outside = (depth < ilm - SURFACE_MARGIN) | (depth > rpe + SURFACE_MARGIN)
-    return np.where(outside & ~disputed & ~fluid, classes & DRY, classes) | regions
+    return Example(view, targets, guesses[0], guesses[1], takes_lesions, float(magnification))

@@ -1,78 +1,184 @@
-"""Between the PyTorch network and the one ONNX file that `--model` takes."""
+"""Between the PyTorch network and the one ONNX file that `--model` takes.
 
-import io
+The file's graph computes in 8-bit integers, which is about three times as fast. The weights are
+also kept in 16-bit floats, in the place that ONNX has for training, so that it can be fine-tuned.
+"""
+
+import logging
+import tempfile
 import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import onnx
 import torch
 from onnx import numpy_helper
 from torch import Tensor, nn
+from torch.nn import functional
 
 from octfluid.core.atomic import write_atomically
-from octfluid.methods.model import MODEL_FORMAT, Prediction, load_model
-from octfluid.training.network import NeutrosophicNet, fluid_logit
+from octfluid.core.errors import OctfluidError
+from octfluid.methods.model import MODEL_FORMAT, Prediction, import_onnxruntime, load_model
+from octfluid.methods.network_input import DEFAULT_INPUT
+from octfluid.methods.tissues import Tissue
+from octfluid.training.network import NeutrosophicNet
+
+OPSET = 17
+TINY = 1e-7  # keeps log-odds finite, within about ±16
+# The tissues that lie over the ILM, over the RPE with any PED, and over Bruch's membrane.
+OVER = (
+    (Tissue.VITREOUS,),
+    (Tissue.VITREOUS, Tissue.RETINA, Tissue.IRF, Tissue.SRF),
+    (Tissue.VITREOUS, Tissue.RETINA, Tissue.IRF, Tissue.SRF, Tissue.PED),
+)
 
 
-class _Exported(nn.Module):
+class _Predicting(nn.Module):
+    """The network, with the outputs of `Prediction`."""
+
     def __init__(self, network: NeutrosophicNet) -> None:
         super().__init__()
         self.network = network
 
     def forward(self, sets: Tensor) -> tuple[Tensor, ...]:
-        heads = self.network(sets)
-        tissue, intraretinal, subretinal, detachment = heads.fluid.unbind(1)
+        logits, detail, magnification = self.network(sets)
+        chances = logits.softmax(1).unbind(1)
+
+        def total(tissues: Iterable[Tissue]) -> Tensor:
+            first, *rest = (chances[tissue] for tissue in tissues)
+            return sum(rest, first)
+
+        def log_odds(tissues: tuple[Tissue, ...]) -> Tensor:
+            return ((total(tissues) + TINY) / (total(set(Tissue) - set(tissues)) + TINY)).log()
+
+        fluid = log_odds((Tissue.IRF, Tissue.SRF))[:, None]
+        retina = total((Tissue.RETINA, Tissue.IRF, Tissue.SRF, Tissue.PED)).sum(1)
+        disc = chances[Tissue.DISC].sum(1)
         return (
-            fluid_logit(heads.fluid),
-            subretinal - intraretinal,
-            detachment - tissue,
-            heads.doubt,
-            heads.region[:, :2] - heads.region[:, 1:],
-            heads.magnification,
+            functional.interpolate(fluid, scale_factor=2.0, mode="bilinear")[:, 0] + detail,
+            logits[:, Tissue.SRF] - logits[:, Tissue.IRF],
+            torch.stack([log_odds(tissues) for tissues in OVER], 1),
+            torch.stack([disc / (disc + retina + 1), chances[Tissue.MIRROR].mean(1)], 1),
+            magnification,
         )
 
 
 def export_model(
-    network: NeutrosophicNet, path: Path, *, name: str, finds_ped: bool, neutrosophic: bool = True
+    network: NeutrosophicNet,
+    path: Path,
+    *,
+    name: str,
+    calibration: Iterable[Tensor] | None,
+    finds_ped: bool = True,
+    input_name: str = DEFAULT_INPUT,
 ) -> None:
-    buffer = io.BytesIO()
-    with warnings.catch_warnings():
-        # The newer exporter writes source paths into the file.
-        warnings.simplefilter("ignore", DeprecationWarning)
-        torch.onnx.export(
-            _Exported(network).cpu().eval(),
-            (torch.zeros(1, 3, 64, 64),),
-            buffer,  # type: ignore[arg-type]
-            dynamo=False,
-            opset_version=17,
-            do_constant_folding=False,  # keeps batch norm apart, so the file can be fine-tuned
-            input_names=["sets"],
-            output_names=list(Prediction._fields),
-            dynamic_axes={"sets": {2: "rows", 3: "columns"}},
-        )
-    model = onnx.load_from_string(buffer.getvalue())
+    """Write a model file.
+
+    Parameters
+    ----------
+    network, path
+    name
+        What results will call the model.
+    calibration
+        A few batches of input, which set the range of the 8-bit numbers. With None, the graph
+        computes in floats.
+    finds_ped
+        Whether the model is to report PED and Bruch's membrane.
+    input_name
+        The key of `network_input.INPUTS` that the network was trained on.
+    """
+    with tempfile.TemporaryDirectory() as scratch:
+        graph = Path(scratch, "graph.onnx")
+        _write_graph(network, graph)
+        if calibration is not None:
+            _quantise(graph, calibration)
+        model = onnx.load(graph)
+    kept = model.training_info.add().initialization.initializer
+    for key, weights in network.state_dict().items():
+        # Batch statistics can lie outside the range of 16-bit floats; kernels cannot.
+        values = weights.half() if weights.ndim == 4 else weights
+        kept.append(numpy_helper.from_array(values.cpu().numpy(), key))
     facts = {
         "octfluid_format": MODEL_FORMAT,
         "name": name,
         "finds_ped": str(finds_ped).lower(),
-        "input": "neutrosophic" if neutrosophic else "intensity",
+        "input": input_name,
     }
     onnx.helper.set_model_props(model, facts)
     write_atomically(path, model.SerializeToString())
 
 
 def import_network(path: Path) -> NeutrosophicNet:
-    load_model(path)  # names the fault of a file that is not ours
-    graph = onnx.load(path, load_external_data=False).graph
-    tensors = {item.name: torch.tensor(numpy_helper.to_array(item)) for item in graph.initializer}
-    for node in graph.node:  # the exporter stores equal tensors once
-        if node.op_type == "Identity" and node.input[0] in tensors:
-            tensors[node.output[0]] = tensors[node.input[0]]
+    """The network of a model file, to go on training it."""
+    if load_model(path).format != MODEL_FORMAT:
+        raise OctfluidError(
+            f"{path} was made by octfluid 0.1, whose network was another. It still segments, but "
+            "cannot be trained further: leave out --from, and train on the same scans again"
+        )
+    kept = onnx.load(path, load_external_data=False).training_info[0].initialization.initializer
     network = NeutrosophicNet()
-    network.load_state_dict(
-        {
-            key: value if key.endswith("num_batches_tracked") else tensors[f"network.{key}"]
-            for key, value in network.state_dict().items()
-        }
-    )
+    network.load_state_dict({each.name: torch.tensor(numpy_helper.to_array(each)) for each in kept})
     return network
+
+
+def _write_graph(network: NeutrosophicNet, path: Path) -> None:
+    with warnings.catch_warnings():
+        # PyTorch's newer exporter writes the paths of source files into the model.
+        warnings.simplefilter("ignore", DeprecationWarning)
+        torch.onnx.export(
+            _Predicting(network).cpu().eval(),
+            (torch.zeros(1, 3, 64, 64),),
+            path,
+            dynamo=False,
+            opset_version=OPSET,
+            input_names=["sets"],
+            output_names=list(Prediction._fields),
+            dynamic_axes={"sets": {2: "rows", 3: "columns"}},
+        )
+
+
+def _quantise(path: Path, calibration: Iterable[Tensor]) -> None:
+    """Rewrite the graph in 8 bits, up to its heads. Those stay in floats, for smooth log-odds."""
+    import_onnxruntime()
+    from onnxruntime import quantization
+
+    class Crops(quantization.CalibrationDataReader):
+        crops = (crop[None].numpy() for batch in calibration for crop in batch)
+
+        def get_next(self) -> dict[str, np.ndarray] | None:
+            crop = next(self.crops, None)
+            return None if crop is None else {"sets": crop}
+
+    with _without_advice():
+        quantization.quantize_static(
+            path,
+            path,
+            Crops(),
+            per_channel=True,
+            reduce_range=True,  # 7-bit weights cannot overflow on processors without VNNI
+            activation_type=quantization.QuantType.QUInt8,
+            nodes_to_exclude=_heads(onnx.load(path).graph),
+        )
+
+
+def _heads(graph: onnx.GraphProto) -> list[str]:
+    """The names of the heads' nodes, and of all that follow from them."""
+    names: list[str] = []
+    tensors: set[str] = set()
+    for node in graph.node:
+        if "_head/" in node.name or not tensors.isdisjoint(node.input):
+            names.append(node.name)
+            tensors.update(node.output)
+    return names
+
+
+@contextmanager
+def _without_advice() -> Iterator[None]:
+    """The quantiser logs, to the root logger, advice that is meant for its programmers."""
+    logging.disable(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)

@@ -1,4 +1,4 @@
-"""The training loop. Each step's crops follow from its number, so a resumed run carries on."""
+"""The training loop, with checkpoints."""
 
 import io
 from collections.abc import Callable, Iterator, Sequence
@@ -6,49 +6,54 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.optim import swa_utils
 
 from octfluid.core.atomic import write_atomically
-from octfluid.methods.model import network_input
-from octfluid.training.augment import CROP_SHAPES, crop_without_retina, random_crop
-from octfluid.training.examples import Example
+from octfluid.methods.network_input import DEFAULT_INPUT
+from octfluid.training.batches import Batch, Pool, make_batch
 from octfluid.training.loss import partial_label_loss
 from octfluid.training.network import NeutrosophicNet
 
-NO_RETINA_SHARE = 0.025
 CHECKPOINT_STEPS = 100
-Batch = tuple[Tensor, Tensor, Tensor]  # neutrosophic sets, targets, magnifications
-
-
-@dataclass(frozen=True)
-class Pool:
-    """Examples that together fill a share of each batch, grouped by patient."""
-
-    patients: Sequence[Sequence[Example]]
-    share: float
-    lesion_share: float = 0.0
-
-    def draw(self, random: np.random.Generator) -> Example:
-        # A patient with many B-scans counts for more, but not in proportion.
-        weights = np.sqrt([len(patient) for patient in self.patients])
-        patient = self.patients[random.choice(len(weights), p=weights / weights.sum())]
-        return patient[int(random.integers(len(patient)))]
+WARM_UP_STEPS = 60
+AVERAGING_STEPS = 300  # the memory of the running average of weights, in a long run
+MAX_GRADIENT_NORM = 3.0
+WEIGHT_DECAY = 0.08
+MUON_MIN_CHANNELS = 16  # narrower kernels are left to AdamW
 
 
 @dataclass(frozen=True)
 class Schedule:
+    """How long and how fast to train.
+
+    Attributes
+    ----------
+    steps
+        Batches in the whole run.
+    learning_rate
+        The highest rate, of the layers that were not pretrained.
+    encoder_share
+        The pretrained encoder's rate, as a share of that.
+    decay_share
+        The last part of the run, over which the rate falls to 0.
+    seed
+        Fixes every crop.
+    input_name
+        A key of `network_input.INPUTS`.
+    """
+
     steps: int
     learning_rate: float = 3e-3
-    decay_share: float = 0.7  # the last part of the run, over which the rate falls to 0
-    batch: int = 12
+    encoder_share: float = 0.3
+    decay_share: float = 0.7
     seed: int = 0
-    neutrosophic: bool = True
+    input_name: str = DEFAULT_INPUT
 
     def rate(self, step: int) -> float:
-        warm_up = (step + 1) / min(100, self.steps / 10)
+        """The learning rate at a step, counted from 0."""
+        warm_up = (step + 1) / min(WARM_UP_STEPS, self.steps / 10)
         decay = (self.steps - step) / max(self.steps * self.decay_share, 1)
         return self.learning_rate * min(warm_up, decay, 1.0)
 
@@ -60,21 +65,33 @@ def fit(
     checkpoint: Path,
     on_step: Callable[[int, float], None] = lambda step, loss: None,
 ) -> NeutrosophicNet:
-    """Train, resuming from `checkpoint` if it exists. Returns the running average of weights."""
+    """Train a network, on a CUDA GPU if there is one.
+
+    Parameters
+    ----------
+    network
+        The starting weights. They are changed in place.
+    pools
+        What to learn from.
+    schedule
+    checkpoint
+        Written every `CHECKPOINT_STEPS` steps. If it exists, training resumes from it.
+    on_step
+        Called with the number of steps done and the last loss.
+
+    Returns
+    -------
+    NeutrosophicNet
+        The running average of the weights.
+    """
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     network = network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
-    horizon = min(300, max(schedule.steps / 10, 1))
+    horizon = min(AVERAGING_STEPS, max(schedule.steps / 10, 1))
     average = swa_utils.AveragedModel(
         network, multi_avg_fn=swa_utils.get_ema_multi_avg_fn(1 - 1 / horizon), use_buffers=True
     )
-    kernels = [p for p in network.parameters() if p.ndim == 4 and min(p.shape[:2]) >= 16]
-    others = [p for p in network.parameters() if not any(p is kernel for kernel in kernels)]
-    matrices = [_as_matrix(kernel.detach()) for kernel in kernels]
-    optimisers = [
-        torch.optim.Muon(matrices, weight_decay=0.08, adjust_lr_fn="match_rms_adamw"),
-        torch.optim.AdamW(others, weight_decay=0.0),
-    ]
-    parts: list[nn.Module | torch.optim.Optimizer] = [network, average, *optimisers]
+    optimiser = _Optimiser(network, schedule)
+    parts: list[nn.Module | torch.optim.Optimizer] = [network, average, *optimiser.parts]
 
     first_step = 0
     if checkpoint.exists():
@@ -82,20 +99,16 @@ def fit(
         for part, state in zip(parts, states, strict=True):
             part.load_state_dict(state)
 
+    half_precision = _has_bfloat16(device)
     for step, batch in enumerate(_batches(pools, schedule, first_step), first_step):
-        sets, target, magnification = (tensor.to(device) for tensor in batch)
-        with torch.autocast(device.type, torch.bfloat16, enabled=_has_bfloat16(device)):
-            heads = network(sets.contiguous(memory_format=torch.channels_last))
-        loss = partial_label_loss(heads, target, magnification)
+        channels, target, magnification = (tensor.to(device) for tensor in batch)
+        with torch.autocast(device.type, torch.bfloat16, enabled=half_precision):
+            outputs = network(channels.contiguous(memory_format=torch.channels_last))
+        loss = partial_label_loss(outputs, target, magnification)
         network.zero_grad()
         loss.backward()
-        nn.utils.clip_grad_norm_(network.parameters(), 3.0)
-        for matrix, kernel in zip(matrices, kernels, strict=True):
-            assert kernel.grad is not None
-            matrix.grad = _as_matrix(kernel.grad)
-        for optimiser in optimisers:
-            optimiser.param_groups[0]["lr"] = schedule.rate(step)
-            optimiser.step()
+        nn.utils.clip_grad_norm_(network.parameters(), MAX_GRADIENT_NORM)
+        optimiser.step(step)
         average.update_parameters(network)
         if (step + 1) % CHECKPOINT_STEPS == 0 or step + 1 == schedule.steps:
             buffer = io.BytesIO()
@@ -106,39 +119,57 @@ def fit(
     return average.module
 
 
+class _Optimiser:
+    """Muon for the new kernels, which it trains fastest, and AdamW for all else."""
+
+    def __init__(self, network: NeutrosophicNet, schedule: Schedule) -> None:
+        self._schedule = schedule
+        self._kernels: list[Tensor] = []
+        pretrained, others = [], []
+        for name, weights in network.named_parameters():
+            if name.startswith("encoder."):
+                pretrained.append(weights)
+            elif weights.ndim == 4 and min(weights.shape[:2]) >= MUON_MIN_CHANNELS:
+                self._kernels.append(weights)
+            else:
+                others.append(weights)
+        self._matrices = [_as_matrix(kernel.detach()) for kernel in self._kernels]
+        self._muon = torch.optim.Muon(
+            self._matrices, weight_decay=WEIGHT_DECAY, adjust_lr_fn="match_rms_adamw"
+        )
+        self._adam = torch.optim.AdamW(
+            [{"params": others}, {"params": pretrained}], weight_decay=0.0, fused=True
+        )
+        self.parts = [self._muon, self._adam]
+
+    def step(self, step: int) -> None:
+        for matrix, kernel in zip(self._matrices, self._kernels, strict=True):
+            assert kernel.grad is not None
+            matrix.grad = _as_matrix(kernel.grad)
+        rate = self._schedule.rate(step)
+        self._muon.param_groups[0]["lr"] = self._adam.param_groups[0]["lr"] = rate
+        self._adam.param_groups[1]["lr"] = rate * self._schedule.encoder_share
+        self._muon.step()
+        self._adam.step()
+
+
 def _as_matrix(kernel: Tensor) -> Tensor:
     """Muon takes matrices. This view shares a channels-last kernel's memory."""
     return kernel.permute(0, 2, 3, 1).view(len(kernel), -1)
 
 
 def _has_bfloat16(device: torch.device) -> bool:
+    """Without hardware for it, half precision is many times slower than single."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported()
-    return bool(torch.cpu._is_avx512_bf16_supported())
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def _batches(pools: Sequence[Pool], schedule: Schedule, first_step: int) -> Iterator[Batch]:
     """Each is made while the network learns from the one before."""
+    recipe = (pools, schedule.input_name, schedule.seed)
     with ThreadPoolExecutor(1) as thread:
-        coming = thread.submit(_batch, pools, schedule, first_step)
+        coming = thread.submit(make_batch, *recipe, first_step)
         for step in range(first_step, schedule.steps):
-            ready, coming = coming, thread.submit(_batch, pools, schedule, step + 1)
+            ready, coming = coming, thread.submit(make_batch, *recipe, step + 1)
             yield ready.result()
-
-
-def _batch(pools: Sequence[Pool], schedule: Schedule, step: int) -> Batch:
-    random = np.random.default_rng([schedule.seed, step])
-    shares = np.array([pool.share for pool in pools])
-    crops, shape = [], CROP_SHAPES[random.integers(len(CROP_SHAPES))]
-    for index in random.choice(len(pools), schedule.batch, p=shares / shares.sum()):
-        example = pools[index].draw(random)
-        if random.random() < NO_RETINA_SHARE:
-            crops.append(crop_without_retina(example, shape, random))
-        else:
-            crops.append(random_crop(example, shape, random, pools[index].lesion_share))
-    sets = np.stack([network_input(crop.grey, schedule.neutrosophic) for crop in crops])
-    return (
-        torch.from_numpy(sets),
-        torch.from_numpy(np.stack([crop.target for crop in crops])),
-        torch.tensor([crop.magnification for crop in crops], dtype=torch.float32),
-    )

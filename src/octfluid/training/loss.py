@@ -4,45 +4,73 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from octfluid.training.examples import ANY_CLASS, DRY, FLUID, SRF
-from octfluid.training.network import FLUID_CLASSES, REGIONS, Heads
+from octfluid.methods.tissues import Tissue
+from octfluid.training.network import Outputs
+from octfluid.training.targets import ANYTHING, FLUID, IRF, PED, SRF
+
+# The weight of each term. Those that average over all pixels are large, as lesions are rare.
+TISSUE_WEIGHT = 4.0
+FLUID_WEIGHT = 5.0
+DICE_WEIGHTS = {FLUID: 0.8, IRF: 0.1, SRF: 0.25, PED: 0.5}
+SCALE_WEIGHT = 0.3
+SRF_EMPHASIS = 2.0  # extra weight of a pixel of SRF, of which graders marked few
+DICE_SMOOTHING = 60.0  # pixels, so that an empty crop scores 1
+SCALE_TOLERANCE = 0.2  # octaves, under which the scale's error is squared
+TINY = 1e-6
 
 
-def partial_label_loss(heads: Heads, target: Tensor, magnification: Tensor) -> Tensor:
-    classes = heads.fluid.softmax(1)
-    class_loss = _set_loss(classes, target, FLUID_CLASSES)
-    region_loss = _set_loss(heads.region.softmax(1), target >> FLUID_CLASSES, REGIONS)
+def partial_label_loss(outputs: Outputs, target: Tensor, magnification: Tensor) -> Tensor:
+    """The loss of a batch.
 
-    wet = ((target & DRY) == 0).float()
-    graded = wet + ((target & FLUID) == 0).float()
-    truth = (classes[:, 1] + classes[:, 2]) * graded
-    overlap, total = (truth * wet).sum((1, 2)), (truth + wet).sum((1, 2))
-    # Dice of each crop makes small cysts and small false alarms count; pooled Dice is the score.
-    each_dice = ((2 * overlap + 20) / (total + 20)).mean()
-    pooled_dice = (2 * overlap.sum() + 20) / (total.sum() + 20)
+    Parameters
+    ----------
+    outputs
+        The network's answer.
+    target : (batch, rows, columns) uint8
+        Each pixel's set of tissues.
+    magnification : (batch,)
+        The true scale in octaves; NaN where it is unknown.
+    """
+    chances = outputs.tissues.softmax(1)
+    # Two of each output pixel's four subpixels, on a diagonal so that they are centred on it.
+    samples = (target[:, ::2, ::2], target[:, 1::2, 1::2])
+    loss = TISSUE_WEIGHT * torch.stack([_set_loss(chances, sets) for sets in samples]).mean()
 
-    subretinal = (target & ANY_CLASS) == SRF
-    class_loss = class_loss * (1 + 2 * subretinal)
+    fluid = (chances[:, Tissue.IRF] + chances[:, Tissue.SRF]).logit(TINY)
+    odds = functional.interpolate(fluid[:, None], scale_factor=2.0, mode="bilinear")[:, 0]
+    odds = odds + outputs.detail
+    wet, graded = _verdict(target, FLUID)
+    loss = loss + FLUID_WEIGHT * functional.binary_cross_entropy_with_logits(odds, wet, graded)
+    loss = loss + DICE_WEIGHTS[FLUID] * _dice_loss(odds.sigmoid() * graded, wet, DICE_SMOOTHING)
 
-    wrong = ((truth > 0.5).float() != wet).float()
-    doubt_loss = functional.binary_cross_entropy_with_logits(heads.doubt, wrong, graded)
+    for tissue in (Tissue.IRF, Tissue.SRF, Tissue.PED):
+        first, second = (torch.stack(_verdict(sets, 1 << tissue)) for sets in samples)
+        marked, graded = (first + second) / 2
+        dice = _dice_loss(chances[:, tissue] * graded, marked, DICE_SMOOTHING / 4)
+        loss = loss + DICE_WEIGHTS[1 << tissue] * dice
 
-    known = magnification.isfinite()
-    scale_error = (heads.magnification - magnification.nan_to_num()) * known
-    scale_loss = functional.smooth_l1_loss(scale_error, torch.zeros_like(scale_error), beta=0.2)
-
-    return (
-        8 * class_loss.mean()
-        + 0.4 * (1 - each_dice)
-        + 0.6 * (1 - pooled_dice)
-        + 1.5 * region_loss.mean()
-        + 2 * doubt_loss
-        + 0.1 * scale_loss
-    )
+    error = (outputs.magnification - magnification.nan_to_num()) * magnification.isfinite()
+    scale_loss = functional.smooth_l1_loss(error, torch.zeros_like(error), beta=SCALE_TOLERANCE)
+    return loss + SCALE_WEIGHT * scale_loss
 
 
-def _set_loss(probabilities: Tensor, sets: Tensor, count: int) -> Tensor:
-    """Minus the log of the probability that the answer lies in each pixel's set."""
-    bits = torch.arange(count, dtype=torch.uint8, device=sets.device)[:, None, None]
+def _set_loss(chances: Tensor, sets: Tensor) -> Tensor:
+    """Minus the log of the chance that the answer lies in each pixel's set."""
+    bits = torch.arange(len(Tissue), dtype=torch.uint8, device=sets.device)[:, None, None]
     allowed = (sets[:, None] >> bits) & 1
-    return -((probabilities * allowed).sum(1) + 1e-6).log()
+    surprise = -((chances * allowed).sum(1) + TINY).log()
+    return (surprise * (1 + SRF_EMPHASIS * (sets == SRF))).mean()
+
+
+def _verdict(sets: Tensor, kind: int) -> tuple[Tensor, Tensor]:
+    """Where the sets say that a pixel is of this kind, and where they say so either way."""
+    surely = (sets & (ANYTHING ^ kind)) == 0
+    return surely.float(), (surely | ((sets & kind) == 0)).float()
+
+
+def _dice_loss(found: Tensor, marked: Tensor, smoothing: float) -> Tensor:
+    """Dice of each crop makes small lesions and small false alarms count; pooled Dice the large."""
+    overlap, total = (found * marked).sum((1, 2)), (found + marked).sum((1, 2))
+    each = ((2 * overlap + smoothing) / (total + smoothing)).mean()
+    pooled = (2 * overlap.sum() + smoothing) / (total.sum() + smoothing)
+    return 1 - (each + pooled) / 2

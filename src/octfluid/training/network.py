@@ -1,119 +1,121 @@
-"""The neutrosophic network: a small residual U-Net with four heads."""
+"""The network: a U-Net whose encoder is a pretrained ResNet-18 beside a small neutrosophic one."""
 
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-WIDTHS = (16, 32, 64, 96, 112)
-FLUID_CLASSES = 4  # tissue, IRF, SRF, PED
-REGIONS = 3  # above the ILM, retina, below the RPE
+from octfluid.methods.tissues import Tissue
+from octfluid.training import encoder
+
+INPUT_CHANNELS = 3
+DECODER_WIDTHS = (16, 48, 96, 128, 128)  # at 1/2, 1/4, 1/8, 1/16 and 1/32 of the resolution
+HEAD_WIDTH = 32
+LANDMARKS = 32  # kinds of feature that are sought along each A-scan
+SUBPIXELS = 4  # of the input in each pixel of the half-resolution output
+RARE_TISSUES = (Tissue.IRF, Tissue.SRF, Tissue.PED, Tissue.DISC, Tissue.MIRROR)
+RARE_LOGIT = -3.0  # where training starts them
 
 
-class Heads(NamedTuple):
-    """Logits at half the input's resolution, and one number an image."""
+class Outputs(NamedTuple):
+    """What the network says of a batch.
 
-    fluid: Tensor
-    region: Tensor
-    doubt: Tensor
-    magnification: Tensor  # log2 of how much too tall the retina is drawn
+    Attributes
+    ----------
+    tissues : (batch, tissue, rows / 2, columns / 2)
+        Logits of each `Tissue`.
+    detail : (batch, rows, columns)
+        What to add to the enlarged log-odds of fluid, for walls too thin for half resolution.
+    magnification : (batch,)
+        Octaves by which the retina is drawn too tall.
+    """
 
-
-class _Rectify(torch.autograd.Function):
-    """ReLU. On a CPU, PyTorch's own backward pass for it takes a third of a training step."""
-
-    @staticmethod
-    def forward(context: Any, features: Tensor) -> Tensor:
-        rectified = features.relu()
-        context.save_for_backward(rectified)
-        return rectified
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> Tensor:
-        return context.saved_tensors[0].sign().mul_(gradient)
-
-
-class Rectifier(nn.Module):
-    def forward(self, features: Tensor) -> Tensor:
-        return _Rectify.apply(features) if self.training else features.relu()
+    tissues: Tensor
+    detail: Tensor
+    magnification: Tensor
 
 
 def convolution(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Sequential:
-    padding = (size - 1) // 2
-    return nn.Sequential(
-        nn.Conv2d(inputs, outputs, size, stride, padding, bias=False), nn.BatchNorm2d(outputs)
-    )
+    """A convolution with batch normalisation, and no activation."""
+    layer = nn.Conv2d(inputs, outputs, size, stride, (size - 1) // 2, bias=False)
+    return nn.Sequential(layer, nn.BatchNorm2d(outputs))
 
 
-class Residual(nn.Module):
-    def __init__(self, width: int, depth: int) -> None:
+class AlongAscan(nn.Module):
+    """Tells each place what lies over it and under it in its A-scan, however far away.
+
+    Convolutions alone cannot tell the middle of a giant cyst from the vitreous or the sclera.
+    """
+
+    def __init__(self, width: int) -> None:
         super().__init__()
-        layers: list[nn.Module] = [convolution(width, width)]
-        for _ in range(depth - 1):
-            layers += [Rectifier(), convolution(width, width)]
-        self.body = nn.Sequential(*layers)
-        self.rectify = Rectifier()
+        self.detect = convolution(width, LANDMARKS, size=1)
+        self.report = convolution(2 * LANDMARKS, width, size=1)
+        nn.init.zeros_(self.report.get_parameter("1.weight"))
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.rectify(features + self.body(features))
+        landmarks = (self.detect(features) - 1).relu()  # only what stands out
+        over = landmarks.cumsum(2)
+        under = landmarks.sum(2, keepdim=True) - over
+        return features + self.report(torch.cat([over, under], 1).tanh())
 
 
 class NeutrosophicNet(nn.Module):
-    """Takes (batch, 3, rows, columns) of T, I and F; both sizes are multiples of 32.
-
-    Nothing runs at full resolution: that would double the time, and graders' outlines are
-    no finer than interpolated logits.
-    """
+    """Takes (batch, 3, rows, columns) from `network_input`. Both sizes are multiples of 32."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.down = nn.ModuleList(
-            nn.Sequential(
-                convolution(before, width, size=4 if level == 0 else 3, stride=2),
-                Rectifier(),
-                Residual(width, depth=1 if level == 0 else 2),
-            )
-            for level, (before, width) in enumerate(pairwise((3, *WIDTHS)))
+        half, quarter, _, _, deepest = DECODER_WIDTHS
+        self.encoder = encoder.Encoder()
+        self.at_half = nn.Sequential(
+            convolution(INPUT_CHANNELS, half, size=4, stride=2),
+            nn.ReLU(),
+            convolution(half, half),
+            nn.ReLU(),
+        )
+        self.at_quarter = nn.Sequential(
+            convolution(half, quarter, stride=2), nn.ReLU(), convolution(quarter, encoder.WIDTHS[0])
+        )
+        # It starts silent, so that the pretrained stages first see only what they know.
+        nn.init.zeros_(self.at_quarter.get_parameter("2.1.weight"))
+        self.along_ascan = AlongAscan(encoder.WIDTHS[-1])
+        self.context = nn.Sequential(
+            convolution(encoder.WIDTHS[-1], deepest, stride=2),
+            nn.ReLU(),
+            encoder.Block(deepest, deepest),
+        )
+        self.skips = nn.ModuleList(
+            convolution(wide, width, size=1)
+            for wide, width in zip(encoder.WIDTHS, DECODER_WIDTHS[1:-1], strict=True)
         )
         self.narrow = nn.ModuleList(
-            convolution(wide, width, size=1) for width, wide in pairwise(WIDTHS)
+            convolution(wide, width, size=1) for width, wide in pairwise(DECODER_WIDTHS)
         )
         self.up = nn.ModuleList(
-            nn.Sequential(convolution(width, width), Rectifier()) for width in WIDTHS[:-1]
+            nn.Sequential(nn.ReLU(), convolution(width, max(width, HEAD_WIDTH)), nn.ReLU())
+            for width in DECODER_WIDTHS[:-1]
         )
-        self.rectify = Rectifier()
-        self.pixel_head = nn.Conv2d(WIDTHS[0], FLUID_CLASSES + REGIONS + 1, 1)
-        self.scale_head = nn.Conv2d(WIDTHS[-1], 2, 1)
-        self.closeness_weight = nn.Parameter(torch.tensor(0.7))
-        with torch.no_grad():
-            assert self.pixel_head.bias is not None
-            self.pixel_head.bias[0] = 4.0  # fluid is rare
+        self.pixel_head = nn.Conv2d(HEAD_WIDTH, len(Tissue) + SUBPIXELS, 1)
+        self.scale_head = nn.Conv2d(deepest, 2, 1)
+        self.pixel_head.get_parameter("bias").data[list(RARE_TISSUES)] = RARE_LOGIT
 
-    def forward(self, sets: Tensor) -> Heads:
-        skips = []
-        features = sets
-        for stage in self.down:
-            features = stage(features)
-            skips.append(features)
-        votes = self.scale_head(features).float().flatten(2)
-        magnification = (votes[:, 0] * votes[:, 1].softmax(1)).sum(1)
+    def forward(self, channels: Tensor) -> Outputs:
+        half = self.at_half(channels)
+        quarter = (self.encoder.textures(channels[:, :1]) + self.at_quarter(half)).relu()
+        eighth = self.encoder.layer2(quarter)
+        sixteenth = self.along_ascan(self.encoder.layer3(eighth))
+        features = self.context(sixteenth)
+
+        # Each place votes on the scale, and says how much its vote should count.
+        votes, weights = self.scale_head(features).float().flatten(2).unbind(1)
+        magnification = (votes * weights.softmax(1)).sum(1)
+
+        encoded = zip(self.skips, (quarter, eighth, sixteenth), strict=True)
+        skips = [half, *(project(level) for project, level in encoded)]
         for level in reversed(range(len(self.up))):
             coarse = functional.interpolate(self.narrow[level](features), scale_factor=2.0)
-            features = self.up[level](self.rectify(skips[level] + coarse))
-        logits = self.pixel_head(features)
-        if logits.requires_grad:
-            # A gradient in the other memory order would halve the speed of the backward pass.
-            logits.register_hook(lambda grad: grad.contiguous(memory_format=torch.channels_last))
-        logits = logits.float().contiguous()
-        fluid, region, doubt = logits.split([FLUID_CLASSES, REGIONS, 1], dim=1)
-        # Doubt starts from how close the verdict is, and learns where that misleads.
-        closeness = -fluid_logit(fluid).detach().abs()
-        return Heads(fluid, region, doubt[:, 0] + self.closeness_weight * closeness, magnification)
-
-
-def fluid_logit(classes: Tensor) -> Tensor:
-    """IRF or SRF, against tissue or PED."""
-    odds = (classes[:, 1:] - classes[:, :1]).clamp(-40, 40).exp()
-    return ((odds[:, 0] + odds[:, 1]) / (1 + odds[:, 2])).log()
+            features = self.up[level](skips[level] + coarse)
+        tissues, detail = self.pixel_head(features).float().split([len(Tissue), SUBPIXELS], 1)
+        return Outputs(tissues, functional.pixel_shuffle(detail, 2)[:, 0], magnification)
