@@ -4,7 +4,6 @@ python benchmarks/train_shipped.py runs            # every stage; a second call 
 python benchmarks/train_shipped.py runs shipped    # one stage and those before it
 """
 
-import subprocess
 import sys
 import time
 from collections import defaultdict
@@ -29,7 +28,7 @@ from octfluid.training.targets import SRF
 from octfluid.training.teacher import sets_of
 
 # The model of release 0.1 gives the first stages their surfaces, and nothing else.
-FIRST_MODEL = "143aba6:src/octfluid/methods/weights.onnx"
+FIRST_MODEL = Path(__file__).parents[1] / "tests/stored/version1/model.onnx"
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ STAGES = {
     "teacher": Stage(Schedule(2400, 2.5e-3, seed=10), FOLDS, "first1"),
     "shipped": Stage(Schedule(8000, 2e-3, seed=20), FOLDS, "teacher", self_taught=True),
     **{
-        f"fold{k}": Stage(Schedule(2000, 2e-3, seed=30 + k), others(k), f"first{k}", True)
+        f"fold{k}": Stage(Schedule(1400, 2e-3, seed=30 + k), others(k), f"first{k}", True)
         for k in FOLDS
     },
 }
@@ -106,26 +105,22 @@ def phantom_example(seed):
     return make_example(phantom.scan.pixels[0], marks, 3.87, surfaces, trusted)
 
 
-def first_surfaces(item, folder):
-    model = folder / "release-0.1.onnx"
-    if not model.exists():
-        git = ["git", "-C", Path(__file__).parent, "show", FIRST_MODEL]
-        model.write_bytes(subprocess.check_output(git))
+def first_surfaces(item):
     try:
-        result = octfluid.segment(item.image(), model=model)
+        result = octfluid.segment(item.image(), model=FIRST_MODEL)
     except octfluid.NoRetinaError:
         return None
     return result.ilm[0], result.rpe[0]
 
 
-def stage_examples(stage, start, folder):
+def stage_examples(stage, start):
     scans = [
         item
         for item in items(folds=stage.folds)
         if item.name not in MISLEADING and item.collection != "duke_volumes"
     ]
     if not stage.self_taught:
-        return {item: first_example(item, first_surfaces(item, folder)) for item in scans}
+        return {item: first_example(item, first_surfaces(item)) for item in scans}
     teacher = NetMethod(Ensemble([start]))
     return {item: taught_example(item, lesson(teacher, item)) for item in scans}
 
@@ -137,7 +132,7 @@ def train(name, folder):
     start = train(stage.after, folder) if stage.after else None
     torch.manual_seed(stage.schedule.seed)
     network = import_network(start) if start else pretrained_network()
-    sources = pools(stage_examples(stage, start, folder), stage.self_taught)
+    sources = pools(stage_examples(stage, start), stage.self_taught)
     losses, began = [], time.monotonic()
 
     def report(step, loss):
