@@ -73,12 +73,18 @@ def changing(folder: Path) -> Iterator[None]:
         yield
         return
     try:
-        with study_lock(study), suppress(PermissionError):  # reported below, after the change
-            write_text(study / INDEX, [render("unfinished.html", title=study.name)])
-            _withdraw_row(study / SUMMARY, folder.name)
+        withdraw(folder)
         yield
     finally:
         write_overview(study)
+
+
+def withdraw(folder: Path) -> None:
+    """Take a scan's figures out of its study's tables and pages, until `write_overview` runs."""
+    study = folder.parent
+    with study_lock(study), suppress(PermissionError):  # `write_overview` reports it
+        write_text(study / INDEX, [render("unfinished.html", title=study.name)])
+        _withdraw_row(study / SUMMARY, folder.name)
 
 
 def _withdraw_row(summary: Path, scan: str) -> None:
