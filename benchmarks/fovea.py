@@ -34,7 +34,7 @@ def error_um(result, numbers, centre, keep=None, ascans=ASCANS, missing=None):
     numbers = numbers[keep]
     spacing = Spacing(STEP_UM * np.median(np.diff(numbers)), DEPTH_UM, LATERAL_UM)
     geometry = Geometry(spacing, positions=tuple(STEP_UM * numbers))
-    names = ("labels", "doubt", "ilm", "rpe", "bruch")
+    names = ("labels", "doubt", "ilm", "rpe", "bruch", "flaws")
     part = replace(
         result,
         scan=Scan(result.scan.pixels[keep][..., ascans], geometry=geometry),

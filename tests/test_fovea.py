@@ -24,7 +24,7 @@ def error_um(result, centre):
 
 
 def part(result, bscans=slice(None), ascans=slice(None)):
-    names = ("labels", "doubt", "ilm", "rpe", "bruch")
+    names = ("labels", "doubt", "ilm", "rpe", "bruch", "flaws")
     return replace(
         result,
         scan=Scan(result.scan.pixels[bscans, :, ascans], result.scan.spacing),

@@ -11,6 +11,7 @@ import octfluid
 from octfluid import Geometry, Scan, Spacing, measure
 from octfluid.core.segmentation import Algorithm, Segmentation
 from octfluid.measurement.agreement import Counts, bootstrap
+from octfluid.measurement.pockets import measure_pockets
 from octfluid.phantom import Disease, make_phantom
 
 
@@ -169,5 +170,5 @@ def test_pockets_are_the_components_of_the_whole_readable_volume(seed, share):
     result = replace(slab(labels, Geometry(Spacing(100, 10, 10))), readable=readable)
     numbered = [ndimage.label(labels[readable] == number)[0] for number in (1, 2)]
     sizes = np.concatenate([np.bincount(each.ravel())[1:] for each in numbered])
-    pockets = measure(result).pockets
+    pockets = measure_pockets(result, None)
     assert (pockets.count, pockets.largest_pixels) == (len(sizes), sizes.max(initial=0))

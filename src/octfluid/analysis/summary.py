@@ -25,6 +25,7 @@ COLUMNS = (
     *("ped_nl_low", "ped_nl_high", "ped_pixels", "ped_mm2", "ped_greatest_height_um"),
     *(f"ped_{circle}_nl" for circle in CIRCLES),
     *("reading", "grader", "comment", "octfluid_version"),
+    *("quality", "quality_reasons", "fovea_confidence"),
 )
 LISTED_PREFIX = "list_"  # before a heading of the user's list that is also one of ours
 KEPT = "the last run failed on it, so this is the earlier result"
@@ -36,7 +37,7 @@ def empty_row(scan: str, status: str, error: str) -> Row:
 
 
 def summary_row(scan: str, record: Record, origin: InputEntry | None) -> Row:
-    """One scan's row. A figure that is unknown, or of a class that was not assessed, is None."""
+    """One scan's row. A figure that is unknown, withheld or not assessed is None."""
     subject = record.subject
     row: Row = dict.fromkeys(COLUMNS) | {
         "scan": scan,
@@ -79,25 +80,33 @@ def _facts(record: Result) -> Row:
 
 def _figures(found: Mapping[str, Any]) -> Row:
     pixels, grid, ped = found["pixels"], found["grid"], found.get("ped")
-    row = {f"{kind}_pixels": amount["value"] for kind, amount in pixels.items()}
+    row = {f"{kind}_pixels": _value(amount) for kind, amount in pixels.items()}
     for kind, amount in (found["nl"] or {}).items():
-        row[f"{kind}_nl"] = amount["value"]
-        row |= {f"{kind}_nl_{end}": amount[end] for end in ("low", "high")}
+        row[f"{kind}_nl"] = _value(amount)
+        row |= {f"{kind}_nl_{end}": _value(amount, end) for end in ("low", "high")}
     # Areas summed over the B-scans of a volume mean little beside its nanolitres.
     areas = (found["mm2"] or {}) if len(found["bscans"]) == 1 or not found["nl"] else {}
     for kind in (TOTAL, "ped"):
-        row[f"{kind}_mm2"] = areas.get(kind, {}).get("value")
+        row[f"{kind}_mm2"] = _value(areas.get(kind))
         for name, circle in (grid["circles"] if grid else {}).items():
-            row[f"{kind}_{name}_nl"] = circle["nl"].get(kind, {}).get("value")
+            row[f"{kind}_{name}_nl"] = _value(circle["nl"].get(kind))
             row[f"fluid_{name}_scanned"] = circle["scanned"]
     if ped and ped["greatest_height_um"]:
         row["ped_greatest_height_um"] = ped["greatest_height_um"]["value"]
     for name in ("central_subfield_thickness_um", "central_subfield_thickness_bruch_um"):
         row[name] = found.get(name)
+    total, pockets = pixels[TOTAL], found["pockets"]
     return row | {
-        "doubtful_pixels": pixels[TOTAL]["high"] - pixels[TOTAL]["low"],
+        "doubtful_pixels": total and total["high"] - total["low"],
         "grid_centred_on": grid and grid["centred_on"],
-        "pockets": found["pockets"]["count"],
-        "largest_pocket_nl": found["pockets"]["largest_nl"],
+        "pockets": pockets and pockets["count"],
+        "largest_pocket_nl": pockets and pockets["largest_nl"],
         "unreadable_bscans": found["bscans"].count(None),
+        "quality": found.get("quality"),
+        "quality_reasons": " ".join(found.get("quality_reasons", ())) or None,
+        "fovea_confidence": grid and grid.get("fovea_confidence"),
     }
+
+
+def _value(amount: Mapping[str, float] | None, part: str = "value") -> float | None:
+    return None if amount is None else amount[part]

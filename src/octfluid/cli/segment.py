@@ -135,6 +135,7 @@ class _Tally:
         self._scans = scans
         self._figures: list[list[str]] = []
         self._warnings: dict[str, None] = {}
+        self._poor: list[str] = []
         self.failed: list[str] = []
 
     def add(self, row: "Row") -> None:
@@ -144,6 +145,8 @@ class _Tally:
             self.failed.append(f"failed: {row['scan']}: {row['error']}")
         elif len(self._figures) <= MOST_ROWS:
             self._figures.append([row["scan"], _fluid(row)])
+        if row["quality"] == "poor":
+            self._poor.append(f"poor quality: {row['scan']}: {row['quality_reasons']}")
         if row["warnings"] and len(self._warnings) < MOST_WARNINGS:
             self._warnings[row["warnings"]] = None
 
@@ -154,6 +157,10 @@ class _Tally:
             print_table("", ["scan", "fluid"], self._figures)
         for note in (*notes, *self._warnings):
             print(f"note: {note}")
+        for line in self._poor[:MOST_WARNINGS]:
+            print(line)
+        if len(self._poor) > MOST_WARNINGS:
+            print(f"{len(self._poor)} scans are of poor quality: quality_reasons says why")
         if len(self._scans) > 1:  # their lines may have scrolled away
             for line in self.failed[:MOST_ROWS]:
                 print(line)
@@ -170,6 +177,8 @@ def _fluid(row: "Row") -> str:
 
     if row["status"] != "ok":
         return row["status"]
+    if row["fluid_pixels"] is None:
+        return "withheld"
     if row["fluid_nl"] is None:
         return f"{figure(row['fluid_pixels'])} px"
     value, low, high = (figure(row[f"fluid_nl{end}"]) for end in ("", "_low", "_high"))

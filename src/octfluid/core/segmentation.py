@@ -7,6 +7,7 @@ import numpy as np
 
 from octfluid.core.errors import OctfluidError
 from octfluid.core.lesions import PED, PED_CLASS, LesionClass, allowed_classes, is_fluid
+from octfluid.core.quality import FLAWS, NO_FLAW
 from octfluid.core.scan import Scan
 
 DOUBT_STEPS = 255  # the stored value of an indeterminacy of 1
@@ -67,6 +68,9 @@ class Segmentation:
         Bruch's membrane. NaN throughout for a method that does not trace it.
     automatic_rpe, automatic_bruch : surface or None
         The method's own surfaces, once `labels` has been corrected.
+    flaws : ndarray of uint8, (B-scan, A-scan)
+        0 where an A-scan can be read, otherwise the number of a `core.quality.Flaw`. The labels and
+        surfaces there are the method's best guess, on which `measure` bases no figure.
 
     Examples
     --------
@@ -90,18 +94,24 @@ class Segmentation:
     bruch: np.ndarray = field(default_factory=lambda: np.empty(0, np.float32))
     automatic_rpe: np.ndarray | None = None
     automatic_bruch: np.ndarray | None = None
+    flaws: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint8))
 
     def __post_init__(self) -> None:
         bscans, _, columns = self.scan.shape
         if not self.bruch.size:
             object.__setattr__(self, "bruch", np.full((bscans, columns), np.nan, np.float32))
+        if not self.flaws.any():
+            object.__setattr__(self, "flaws", np.zeros((bscans, columns), np.uint8))
         object.__setattr__(self, "warnings", tuple(self.warnings))
         for name in ("labels", "doubt", "automatic_labels"):
             self._check_and_freeze(name, self.scan.shape, np.uint8)
         for name in ("ilm", "rpe", "bruch", "automatic_rpe", "automatic_bruch"):
             self._check_and_freeze(name, (bscans, columns), np.float32)
         self._check_and_freeze("readable", (bscans,), np.bool_)
+        self._check_and_freeze("flaws", (bscans, columns), np.uint8)
         self._check_label_numbers()
+        if not np.isin(self.flaws, [NO_FLAW, *(flaw.number for flaw in FLAWS)]).all():
+            raise OctfluidError(f"flaws may be 0 to {len(FLAWS)}; got {self.flaws.max()}")
 
     def _check_and_freeze(self, name: str, shape: tuple[int, ...], kind: type) -> None:
         array = getattr(self, name)

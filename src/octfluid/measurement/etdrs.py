@@ -140,13 +140,8 @@ def measure_zones(
         The nine zones, and the central 1, 3 and 6 mm.
     """
     step, depth, lateral = (float(step or 0) for step in geometry.spacing.steps)
-    count, columns = maps.thickness.shape
     slices = slabs.slices(step)
-    centre_um = np.interp(centre[0], np.arange(count), geometry.bscan_positions(count))
-    zone_numbers = _zone_numbers(
-        across=(slices.positions - centre_um)[:, None],
-        along=((np.arange(columns) - centre[1]) * lateral)[None, :],
-    ).ravel()
+    zone_numbers = _zones_of_slices(slices, geometry, maps.thickness.shape, centre).ravel()
 
     def integrate(values: np.ndarray) -> np.ndarray:
         """Over the area of each zone in µm², of a value for each slice and A-scan."""
@@ -182,11 +177,62 @@ def measure_zones(
             thickness_bruch_um=_mean_thickness(to_bruch[:, members], area),
         )
 
-    sides = side_names(geometry)
-    names = ["centre"] + [f"{ring}_{side}" for ring in ("inner", "outer") for side in sides]
-    zones = {name: summarise(slice(index, index + 1)) for index, name in enumerate(names)}
+    zones = {name: summarise(slice(i, i + 1)) for i, name in enumerate(_zone_names(geometry))}
     circles = {name: summarise(slice(0, stop)) for name, stop in CIRCLES}
     return zones, circles
+
+
+def ascan_areas(
+    geometry: Geometry, shape: tuple[int, ...], centre: tuple[float, float]
+) -> dict[str, np.ndarray]:
+    """Find the area that each A-scan stands for in each zone and circle, readable or not.
+
+    Parameters
+    ----------
+    geometry : Geometry
+        Of a volume with a spacing.
+    shape : (int, int)
+        The numbers of B-scans and of A-scans.
+    centre : (float, float)
+        As (B-scan, A-scan), from 0.
+
+    Returns
+    -------
+    dict of str to ndarray
+        By the name of each zone and circle, µm² as (B-scan, A-scan).
+
+    Examples
+    --------
+    >>> from octfluid.core.geometry import Spacing
+    >>> areas = ascan_areas(Geometry(Spacing(100, 4, 10)), (61, 600), (30, 300))
+    >>> round(float(areas["1mm"].sum()) / 1e6, 1)
+    0.8
+    """
+    step, _, lateral = (float(step or 0) for step in geometry.spacing.steps)
+    slices = Slabs.of(geometry, np.ones(shape[0], bool)).slices(step)
+    zone_numbers = _zones_of_slices(slices, geometry, shape, centre)
+    areas = np.zeros((ZONES + 1, *shape))
+    at = zone_numbers, slices.bscans[:, None], np.arange(shape[1])
+    np.add.at(areas, at, (slices.widths * lateral)[:, None])
+    zones = dict(zip(_zone_names(geometry), areas[:ZONES], strict=True))
+    return zones | {name: areas[:stop].sum(0) for name, stop in CIRCLES}
+
+
+def _zone_names(geometry: Geometry) -> list[str]:
+    sides = side_names(geometry)
+    return ["centre"] + [f"{ring}_{side}" for ring in ("inner", "outer") for side in sides]
+
+
+def _zones_of_slices(
+    slices: Slices, geometry: Geometry, shape: tuple[int, ...], centre: tuple[float, float]
+) -> np.ndarray:
+    """The zone of each A-scan in each slice."""
+    count, columns = shape
+    centre_um = np.interp(centre[0], np.arange(count), geometry.bscan_positions(count))
+    return _zone_numbers(
+        across=(slices.positions - centre_um)[:, None],
+        along=((np.arange(columns) - centre[1]) * float(geometry.spacing.ascan or 0))[None, :],
+    )
 
 
 def _zone_numbers(across: np.ndarray, along: np.ndarray) -> np.ndarray:

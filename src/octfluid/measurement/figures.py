@@ -1,18 +1,20 @@
 """What `measure` returns.
 
 A figure that cannot be known is None. A lesion class that was not assessed has no key in the
-mappings of amounts, while one that was assessed and not found has an amount of 0.
+mappings of amounts, while one that was assessed and not found has an amount of 0. An amount
+that cannot be trusted is withheld: it keeps its key, is None, and has its cause in `withheld`.
 """
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Literal
 
 import numpy as np
 from constantdict import constantdict
 
 from octfluid.core.lesions import UNTYPED_FLUID
+from octfluid.core.quality import Quality
 from octfluid.core.segmentation import read_only
 
 TOTAL = UNTYPED_FLUID.key  # the key of all fluid together, whatever its type
@@ -41,6 +43,9 @@ class Amount:
     high: float
 
 
+Amounts = Mapping[str, Amount | None]  # by class; None where the amount is withheld
+
+
 @dataclass(frozen=True)
 class Zone(_Frozen):
     """The figures of one ETDRS zone or circle.
@@ -54,12 +59,25 @@ class Zone(_Frozen):
     thickness_um, thickness_bruch_um : float or None
         The mean thickness from the ILM to the RPE, and to Bruch's membrane. None unless that
         surface was traced in half of the zone.
+    withheld : mapping of str to str
+        The cause for each figure that is withheld, by its class, "thickness" or "thickness_bruch".
     """
 
     scanned: float
-    nl: Mapping[str, Amount]
+    nl: Amounts
     thickness_um: float | None
     thickness_bruch_um: float | None = None
+    withheld: Mapping[str, str] = field(default_factory=dict)
+
+    def without(self, causes: Mapping[str, str]) -> "Zone":
+        """The same zone with some figures withheld, given the cause for each."""
+        return replace(
+            self,
+            nl=withhold(self.nl, causes),
+            thickness_um=None if "thickness" in causes else self.thickness_um,
+            thickness_bruch_um=None if "thickness_bruch" in causes else self.thickness_bruch_um,
+            withheld=causes,
+        )
 
 
 @dataclass(frozen=True)
@@ -71,7 +89,8 @@ class Grid(_Frozen):
     centre : (float, float)
         As (B-scan, A-scan), from 0.
     centred_on : {"fovea", "user", "scan centre"}
-        Who placed it. It lies on the scan's centre when no fovea was found.
+        Who placed it. When no fovea was found it lies on the scan's centre, and the figures of
+        its zones are withheld.
     zones : mapping of str to Zone
         The nine zones, such as "centre" and "inner_nasal".
     circles : mapping of str to Zone
@@ -146,6 +165,8 @@ class Maps(_Frozen):
         The same as `fluid_height` for one class. None if it was not assessed.
     thickness_bruch : ndarray or None
         From the ILM to Bruch's membrane. None if that was not traced.
+    flaws : ndarray of uint8 or None
+        Why an A-scan is unreadable, as in `Segmentation`. None in results of version 1.
     """
 
     fluid_height: np.ndarray
@@ -155,6 +176,7 @@ class Maps(_Frozen):
     srf_height: np.ndarray | None = None
     ped_height: np.ndarray | None = None
     thickness_bruch: np.ndarray | None = None
+    flaws: np.ndarray | None = None
 
     def height(self, key: str) -> np.ndarray | None:
         """The map of "fluid", "irf", "srf" or "ped", or None if that was not assessed."""
@@ -167,7 +189,7 @@ class Maps(_Frozen):
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray], unit: str) -> "Maps":
         """Undo `to_arrays`. Arrays of other names are ignored."""
-        names = [field.name for field in fields(cls) if field.name != "unit"]
+        names = [each.name for each in fields(cls) if each.name != "unit"]
         return cls(unit=unit, **{name: arrays[name] for name in names if name in arrays})
 
 
@@ -184,8 +206,9 @@ class Measurements(_Frozen):
         Pixels, areas in the plane of the B-scans summed over the B-scans, and volumes. The last
         two are None without the spacing that they need.
     bscans : tuple of BscanFigures
-        With None for each B-scan that is unreadable.
-    pockets : Pockets
+        With None for each B-scan that is unreadable, or whose total fluid is withheld.
+    pockets : Pockets or None
+        None if the total fluid is withheld.
     grid : Grid or None
         It needs a volume with a spacing, as do `scanned_mm` and `scanned_mm2`.
     scanned_mm : (float, float) or None
@@ -195,38 +218,49 @@ class Measurements(_Frozen):
     maps : Maps
     warnings : tuple of str
     ped : PedFigures or None
-        None if PED was not assessed, and in records of version 1.
+        None if PED was not assessed or is withheld, and in records of version 1.
+    withheld : mapping of str to str
+        The cause for each class whose amounts in the whole scan are withheld.
+    quality : {"good", "poor"} or None
+        Poor if any figure is withheld, or would be without a grader's reading. None in records of
+        version 1.
+    quality_reasons : tuple of str
+        Sentences that say why it is poor, and which figures that costs.
     """
 
-    pixels: Mapping[str, Amount]
-    mm2: Mapping[str, Amount] | None
-    nl: Mapping[str, Amount] | None
+    pixels: Amounts
+    mm2: Amounts | None
+    nl: Amounts | None
     bscans: tuple[BscanFigures | None, ...]
-    pockets: Pockets
+    pockets: Pockets | None
     grid: Grid | None
     scanned_mm: tuple[float, float] | None
     scanned_mm2: float | None
     maps: Maps
     warnings: tuple[str, ...]
     ped: PedFigures | None = None
+    withheld: Mapping[str, str] = field(default_factory=dict)
+    quality: Quality | None = None
+    quality_reasons: tuple[str, ...] = ()
 
     @property
-    def fluid_pixels(self) -> int:
+    def fluid_pixels(self) -> int | None:
         """All fluid, in pixels."""
-        return int(self.pixels[TOTAL].value)
+        total = self.pixels[TOTAL]
+        return None if total is None else int(total.value)
 
     @property
     def fluid_mm2(self) -> float | None:
         """All fluid, as an area summed over the B-scans."""
-        return self.mm2[TOTAL].value if self.mm2 else None
+        return _total(self.mm2)
 
     @property
     def fluid_nl(self) -> float | None:
         """All fluid, as a volume."""
-        return self.nl[TOTAL].value if self.nl else None
+        return _total(self.nl)
 
     @property
-    def headline(self) -> tuple[str, Mapping[str, Amount]]:
+    def headline(self) -> tuple[str, Amounts]:
         """The most physical unit that is known, and the amounts in it."""
         if self.nl:
             return "nL", self.nl
@@ -264,18 +298,31 @@ class Measurements(_Frozen):
             mm2=record["mm2"] and _read_amounts(record["mm2"]),
             nl=record["nl"] and _read_amounts(record["nl"]),
             bscans=tuple(bscan and BscanFigures(**bscan) for bscan in record["bscans"]),
-            pockets=Pockets(**record["pockets"]),
+            pockets=record["pockets"] and Pockets(**record["pockets"]),
             grid=record["grid"] and _read_grid(record["grid"]),
             scanned_mm=record["scanned_mm"],
             scanned_mm2=record["scanned_mm2"],
             maps=maps,
             warnings=record["warnings"],
             ped=_read_ped(record["ped"]) if record.get("ped") else None,
+            withheld=record.get("withheld", {}),
+            quality=record.get("quality"),
+            quality_reasons=record.get("quality_reasons", ()),
         )
 
 
-def _read_amounts(record: Mapping[str, Any]) -> dict[str, Amount]:
-    return {key: Amount(**amount) for key, amount in record.items()}
+def withhold(amounts: Amounts, causes: Mapping[str, str]) -> Amounts:
+    """The same amounts, with None for each class that has a cause."""
+    return {key: None if key in causes else amount for key, amount in amounts.items()}
+
+
+def _total(amounts: Amounts | None) -> float | None:
+    total = amounts[TOTAL] if amounts else None
+    return None if total is None else total.value
+
+
+def _read_amounts(record: Mapping[str, Any]) -> Amounts:
+    return {key: amount and Amount(**amount) for key, amount in record.items()}
 
 
 def _read_zones(record: Mapping[str, Any]) -> dict[str, Zone]:

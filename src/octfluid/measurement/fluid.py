@@ -1,14 +1,16 @@
 """Pixels, areas and volumes of a segmentation, each with a range."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from octfluid.core.errors import OctfluidError
 from octfluid.core.geometry import AXES, Geometry
 from octfluid.core.lesions import PED_CLASS
+from octfluid.core.quality import NO_FLAW
 from octfluid.core.segmentation import Segmentation
-from octfluid.measurement.etdrs import Slabs, measure_zones
+from octfluid.measurement.etdrs import Slabs, ascan_areas, measure_zones
 from octfluid.measurement.figures import (
     TOTAL,
     Amount,
@@ -18,9 +20,12 @@ from octfluid.measurement.figures import (
     Maps,
     Measurements,
     PedFigures,
+    withhold,
 )
 from octfluid.measurement.pockets import measure_pockets
 from octfluid.measurement.ranges import HIGH, LOW, VALUE, lesion_heights
+from octfluid.measurement.reasons import NO_FOVEA, NO_FOVEA_REASON, flaw_reasons
+from octfluid.measurement.withholding import THICKNESS_KEYS, Risks, flaws_of, hides_surfaces
 from octfluid.retina.fovea import find_fovea
 
 UM_PER_MM = 1000
@@ -38,7 +43,9 @@ def measure(result: Segmentation, fovea: Sequence[float] | None = None) -> Measu
     Returns
     -------
     Measurements
-        A figure that needs a spacing which the scan lacks is None, and `warnings` says why.
+        A figure that needs a spacing which the scan lacks is None, and `warnings` says why. One
+        that the scan's flaws could have moved is None too, with its cause in `withheld`, unless
+        `result` is a grader's. So are those of the zones, if the fovea cannot be placed.
 
     Raises
     ------
@@ -79,7 +86,7 @@ def measure(result: Segmentation, fovea: Sequence[float] | None = None) -> Measu
         grid = _grid(result, heights, maps, slabs, fovea)
         scanned_mm, scanned_mm2 = _scanned_extent(geometry, slabs, maps.thickness)
     ped = heights.get(PED_CLASS.key)
-    return Measurements(
+    found = Measurements(
         pixels=amounts(1),
         mm2=amounts(pixel_mm2) if pixel_mm2 else None,
         nl=None if voxel_nl is None else amounts(voxel_nl),
@@ -92,6 +99,53 @@ def measure(result: Segmentation, fovea: Sequence[float] | None = None) -> Measu
         warnings=tuple(_warnings(geometry, count, grid, fovea)),
         ped=None if ped is None else _ped_figures(ped, geometry, slabs),
     )
+    found = _withhold_flawed(found, result, Risks.of(result, heights))
+    if found.grid and found.grid.centred_on == "scan centre":
+        found = _withhold_zones(found, found.grid)
+    return replace(found, quality="poor" if found.quality_reasons else "good")
+
+
+def _withhold_flawed(found: Measurements, result: Segmentation, risks: Risks) -> Measurements:
+    """Take out the figures that unreadable A-scans could have moved, unless a grader read them."""
+    if not risks.flaws.any():
+        return found
+    causes, grid = risks.in_scan(), found.grid
+    if grid and grid.centred_on != "scan centre":
+        areas = ascan_areas(result.scan.geometry, risks.flaws.shape, grid.centre)
+        zones, circles = (
+            {name: zone.without(risks.in_zone(areas[name])) for name, zone in group.items()}
+            for group in (grid.zones, grid.circles)
+        )
+        grid = replace(grid, zones=zones, circles=circles)
+    reasons = tuple(flaw_reasons(risks.flaws, causes, grid, overruled=result.corrected))
+    if result.corrected:
+        return replace(found, quality_reasons=reasons)
+    return replace(
+        found,
+        pixels=withhold(found.pixels, causes),
+        mm2=found.mm2 and withhold(found.mm2, causes),
+        nl=found.nl and withhold(found.nl, causes),
+        bscans=tuple(None if TOTAL in risks.in_bscan(i) else b for i, b in enumerate(found.bscans)),
+        pockets=None if TOTAL in causes else found.pockets,
+        grid=grid,
+        ped=None if PED_CLASS.key in causes else found.ped,
+        withheld=causes,
+        quality_reasons=reasons,
+    )
+
+
+def _withhold_zones(found: Measurements, grid: Grid) -> Measurements:
+    """Without a fovea, no zone is known to lie where its name says."""
+    causes = dict.fromkeys([*found.pixels, *THICKNESS_KEYS], NO_FOVEA)
+    zones, circles = (
+        {name: zone.without(causes) for name, zone in group.items()}
+        for group in (grid.zones, grid.circles)
+    )
+    return replace(
+        found,
+        grid=replace(grid, zones=zones, circles=circles),
+        quality_reasons=(*found.quality_reasons, NO_FOVEA_REASON),
+    )
 
 
 def _maps(result: Segmentation, heights: Mapping[str, np.ndarray]) -> Maps:
@@ -102,7 +156,11 @@ def _maps(result: Segmentation, heights: Mapping[str, np.ndarray]) -> Maps:
         in_pixels["thickness_bruch"] = result.bruch - result.ilm
     scale = np.where(result.readable, depth_um or 1, np.nan).astype(np.float32)[:, None]
     scaled = {name: values.astype(np.float32) * scale for name, values in in_pixels.items()}
-    return Maps.from_arrays(scaled, "µm" if depth_um else "px")
+    flaws = flaws_of(result)
+    if not result.corrected:
+        for name, values in scaled.items():
+            values[hides_surfaces(flaws) if name in THICKNESS_KEYS else flaws != NO_FLAW] = np.nan
+    return Maps.from_arrays(scaled | {"flaws": flaws}, "µm" if depth_um else "px")
 
 
 def _scanned_extent(
@@ -174,6 +232,4 @@ def _warnings(
         warnings.append("The B-scans are unevenly spaced; volumes follow their true positions.")
     if fovea is not None and not grid:
         warnings.append("The fovea was not used: a grid needs a volume with a spacing.")
-    if grid and grid.centred_on == "scan centre":
-        warnings.append("No fovea was found, so the grid is centred on the scan. See --fovea.")
     return warnings

@@ -79,7 +79,7 @@ def _chart(row: tuple[Change, ...], visits: Sequence[Examination]) -> dict[str, 
         times = list(range(len(visits)))
     unit = next(change.unit for change in reversed(row) if change.unit)
     shown = [change.amount if change.unit == unit else None for change in row]
-    top = max(amount.high for amount in shown if amount) or 1
+    top = max((amount.high for amount in shown if amount), default=0) or 1
     points = [
         {"x": (time - times[0]) / (times[-1] - times[0]), "label": visit.date or visit.name}
         | {name: value / top for name, value in vars(amount).items()}

@@ -1,7 +1,7 @@
 """En-face maps, laid out as a fundus is seen."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import MappingProxyType
 
 import numpy as np
@@ -9,6 +9,7 @@ from PIL import Image, ImageColor
 
 from octfluid.core.geometry import Geometry
 from octfluid.core.lesions import PED_CLASS
+from octfluid.core.quality import FLAWS
 from octfluid.measurement.etdrs import Slabs, side_names
 from octfluid.measurement.figures import Measurements
 from octfluid.report.pictures import encode_image
@@ -22,6 +23,8 @@ RAMPS = {
 }
 UNREAD = (70, 45, 50)  # red, green and blue where no retina was read
 COLOUR_STEPS = 255  # of a ramp; the last entry of the palette is UNREAD
+HATCH = (240, 192, 96, 150)  # red, green, blue and opacity of the lines over unreadable parts
+HATCH_PERIOD, HATCH_WIDTH = 14, 2  # in pixels of a picture that is twice `ROWS` a side
 ROWS = 256  # of a map's picture
 SIDE_WITHOUT_SPACING = 6000.0  # such a map is drawn as a square
 
@@ -35,6 +38,8 @@ class EnFace:
     lines: tuple[float, ...]  # of each B-scan, from the top
     sides: Mapping[str, str]  # a letter for each edge whose anatomy is known
     centre: tuple[float, float] | None  # of the grid, as x and y
+    flaws: tuple[str, ...] = ()  # the names of those that the scan has
+    hatching: str | None = None  # a data URI of a clear picture with lines over those parts
 
     @classmethod
     def of(cls, geometry: Geometry, found: Measurements) -> "EnFace":
@@ -55,14 +60,31 @@ class EnFace:
         if found.grid:
             y = float(np.interp(found.grid.centre[0], np.arange(count), lines))
             centre = ((found.grid.centre[1] + 0.5) * width / columns, y)
-        return cls(width, height, tuple(lines.tolist()), MappingProxyType(sides), centre)
+        layout = cls(width, height, tuple(lines.tolist()), MappingProxyType(sides), centre)
+        flaws = found.maps.flaws
+        if flaws is None or not flaws.any():
+            return layout
+        present = tuple(flaw.name for flaw in FLAWS if flaw.number in flaws)
+        return replace(layout, flaws=present, hatching=layout._hatch(flaws > 0))
+
+    def _bscans_of_rows(self, rows: int) -> np.ndarray:
+        """For each row of a picture, its place among the B-scans."""
+        order = np.argsort(self.lines)
+        middles = (np.arange(rows) + 0.5) * self.height / rows
+        return np.interp(middles, np.array(self.lines)[order], order)
+
+    def _hatch(self, flawed: np.ndarray) -> str:
+        side = np.arange(2 * ROWS)
+        bscans = np.rint(self._bscans_of_rows(len(side))).astype(int)
+        covered = flawed[np.ix_(bscans, side * flawed.shape[1] // len(side))]
+        on_line = (side[:, None] + side) % HATCH_PERIOD < HATCH_WIDTH
+        image = Image.fromarray((covered & on_line).astype(np.uint8))
+        image.putpalette([0, 0, 0, 0, *HATCH], "RGBA")
+        return data_uri(encode_image(image, "PNG", compress_level=3), "png")
 
     def picture(self, values: np.ndarray, ramp: str, low: float, high: float) -> str:
         """A map as a data URI, blended between its B-scans, in a ramp from `low` to `high`."""
-        order = np.argsort(self.lines)
-        at = np.interp(
-            (np.arange(ROWS) + 0.5) * self.height / ROWS, np.array(self.lines)[order], order
-        )
+        at = self._bscans_of_rows(ROWS)
         below, share = np.floor(at).astype(int), (at % 1)[:, None]
         blended = values[below] * (1 - share) + values[np.ceil(at).astype(int)] * share
         blended = np.where(np.isnan(blended), values[np.rint(at).astype(int)], blended)

@@ -151,6 +151,8 @@ class StoredScan:
         if final.fovea or not (self.record.pixels_withheld and grid):
             return measure(final.result, final.fovea)
         # The fovea cannot be found again in blank pixels, so the grid stays where it is.
+        if grid["centred_on"] == "scan centre":
+            return measure(final.result)
         found = measure(final.result, grid["centre"])
         assert found.grid is not None
         return replace(found, grid=replace(found.grid, centred_on=grid["centred_on"]))

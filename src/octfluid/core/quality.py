@@ -1,0 +1,67 @@
+"""The flaws that can make an A-scan unreadable, and the words for a scan's quality."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Quality = Literal["good", "poor"]
+NO_FLAW = 0  # in a map of flaws, an A-scan that can be read
+
+
+@dataclass(frozen=True)
+class Flaw:
+    """One reason why an A-scan cannot be read.
+
+    Attributes
+    ----------
+    number : int
+        Its value in a map of flaws. Results store it, so it never changes.
+    name : str
+        A word or two, for a legend.
+    cause : str
+        A clause that says why a figure is withheld.
+    spares_surfaces : bool
+        Whether the surfaces, and so the thickness, can still be read where lesions cannot.
+    """
+
+    number: int
+    name: str
+    cause: str
+    spares_surfaces: bool = False
+
+    @property
+    def key(self) -> str:
+        """Its name for programs."""
+        return self.name.replace(" ", "_")
+
+
+BLINK = Flaw(1, "blink", "a blink or a loss of signal leaves no retina to see")
+SHADOW = Flaw(2, "shadow", "a shadow hides the retina")
+WEAK_SIGNAL = Flaw(3, "weak signal", "the signal is too weak", spares_surfaces=True)
+DEFOCUS = Flaw(4, "defocus", "the picture is out of focus", spares_surfaces=True)
+CUT_OFF = Flaw(5, "cut off", "the picture's edge cuts off the retina")
+FOLDED = Flaw(6, "folded", "the retina is folded over at the top of the picture")
+MOTION = Flaw(7, "motion", "the eye moved between B-scans")
+GREY_SCALE = Flaw(8, "grey scale", "the grey scale is not the usual one", spares_surfaces=True)
+UNFAMILIAR = Flaw(9, "unfamiliar", "the picture is unlike the scans that the method knows")
+
+FLAWS = (BLINK, SHADOW, WEAK_SIGNAL, DEFOCUS, CUT_OFF, FOLDED, MOTION, GREY_SCALE, UNFAMILIAR)
+
+
+def flaw_of(number: int) -> Flaw:
+    """Look up a value in a map of flaws.
+
+    Parameters
+    ----------
+    number : int
+        Any value but 0.
+
+    Returns
+    -------
+    Flaw
+
+    Examples
+    --------
+    >>> flaw_of(2).cause
+    'a shadow hides the retina'
+    """
+    return {flaw.number: flaw for flaw in FLAWS}[int(number)]
