@@ -1,113 +1,272 @@
 import shutil
 
+import numpy as np
 import pytest
-import writers
-from conftest import read_csv, run, summary
+from conftest import read_csv, run
+from eyes import Clinic, eye, part, with_fluid, with_shadow
+from hypothesis import given
+from hypothesis import strategies as st
 
-from octfluid import OctfluidError, __version__, segment_study
-from octfluid.api import correct_result
-from octfluid.phantom import Disease, make_phantom
-from octfluid.report.compare_page import compare_results
+import octfluid
+from octfluid import OctfluidError, __version__, correct_result, refresh_study
+from octfluid.analysis.repeatability import Repeat, Repeatability
+from octfluid.report import compare_folder
+from octfluid.report.comparisons import compare_results
+from octfluid.report.overview import withdraw
 
-SHAPE = (13, 320, 384)
-LISTED = ("dry", "wet", "again", "left", "narrow", "undated", "gone", "empty")
+VISITS = {
+    "baseline": ("2024-01-01", eye),
+    "again": ("2024-01-01", lambda: part(eye(), slice(1, None))),
+    "moved": ("2024-01-29", lambda: with_fluid(eye(0, (300, -400)), 2 / 3)),
+    "failed": ("2024-02-26", lambda: None),
+    "shadow": ("2024-03-25", lambda: with_shadow(with_fluid(eye(), 0.5))),
+    "aside": ("2024-04-22", lambda: with_fluid(part(eye(), ascans=slice(118, None)), 0)),
+    "dry": ("2024-06-01", lambda: with_fluid(part(eye(), slice(8, 33), slice(40, 220)), 0)),
+    "back": ("2025-01-10", lambda: with_fluid(eye(), 0.5)),
+}
+
+
+@pytest.fixture
+def clinic(tmp_path, monkeypatch):
+    monkeypatch.setattr("octfluid.study.job.segment_scan", clinic := Clinic(tmp_path))
+    return clinic
 
 
 @pytest.fixture(scope="module")
 def study(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("study")
-    wet, dry = make_phantom(SHAPE), make_phantom(SHAPE, Disease.none())
-    volumes = dict.fromkeys(["wet", "again", "left", "undated"], wet.scan.pixels)
-    volumes |= {"dry": dry.scan.pixels, "narrow": wet.scan.pixels[3:10]}
-    for number, (name, pixels) in enumerate(volumes.items()):
-        pixels = pixels.copy()
-        pixels[0, 0, 0] = number  # files of equal content would be one scan
-        writers.itk(folder, pixels, wet.scan.spacing.steps, f"{name}.nii")
-    (folder / "empty").mkdir()
-    (folder / "list.csv").write_text(
-        "path;patient;eye;date\ndry.nii;=P1;OD;01.05.2024\nwet.nii;=P1;OD;01.01.2024\n"
-        "again.nii;=p1;OD;01.02.2024\nleft.nii;=P1;OS;01.01.2024\nnarrow.nii;=P1;OS;01.02.2024\n"
-        "undated.nii;P2;OD;\ngone.nii;P3;OD;01.01.2024\nempty;P4;OD;\n"
+    """One eye with every kind of visit, in folders that are named as in VISITS."""
+    with pytest.MonkeyPatch.context() as patch:
+        clinic = Clinic(tmp_path_factory.mktemp("study"))
+        patch.setattr("octfluid.study.job.segment_scan", clinic)
+        for date, truth in VISITS.values():
+            clinic.add(date, truth(), "=P1")
+        clinic.add("", eye(), "P2")
+        folders = clinic.run()
+    for number, (folder, name) in enumerate(zip(folders, [*VISITS, "undated"], strict=True)):
+        folder.rename(clinic.out / f"{number}_{name}")
+    refresh_study(clinic.out)
+    return clinic.out
+
+
+@pytest.fixture(scope="module")
+def compared(study):
+    """What the command printed, its rows by visit, region and kind, and its page."""
+    copy = shutil.copytree(study, study.with_name("compared"))
+    printed = run("compare", copy, "-o", copy / "comparison")
+    rows = read_csv(copy / "comparison/compare.csv")
+    by_key = {(row["scan"][2:], row["region"], row["kind"]): row for row in rows}
+    return printed, by_key, (copy / "comparison/compare.html").read_text("utf-8")
+
+
+def totals(compared, column):
+    return {name: compared[1][name, "whole scan", "fluid"][column] for name in VISITS}
+
+
+def last_total(*folders, **options):
+    rows = octfluid.compare(folders, **options)
+    return [row for row in rows if (row["region"], row["kind"]) == ("whole scan", "fluid")][-1]
+
+
+def test_a_fall_of_a_third_is_a_decrease_and_a_repeat_is_not(compared):
+    assert list(totals(compared, "verdict").values()) == [
+        *("", "within range", "decrease", "not comparable", "not comparable"),
+        *("decrease", "within range", "increase"),
+    ]
+    assert float(totals(compared, "baseline_change_percent")["moved"]) == pytest.approx(-33, abs=4)
+    assert float(totals(compared, "baseline_change_percent")["back"]) == pytest.approx(-50, abs=2)
+    assert totals(compared, "baseline_verdict")["back"] == "decrease"
+    assert totals(compared, "days_from_baseline")["back"] == "375"
+
+
+def test_the_columns_of_the_first_release_keep_their_places(compared):
+    row = compared[1]["baseline", "whole scan", "fluid"]
+    columns = "patient eye scan date region kind unit value low high scanned change verdict reason"
+    assert list(row)[:14] == columns.split()
+    assert row["patient"] == "'=P1"
+    assert "left out: 8_undated: no date" in compared[0]
+
+
+def test_a_withheld_figure_is_no_change_and_no_dry_visit(compared):
+    shadow = compared[1]["shadow", "whole scan", "fluid"]
+    assert [shadow[name] for name in ("value", "change", "baseline_change", "dry")] == [""] * 4
+    assert "shadow" in shadow["reason"]
+    assert compared[1]["shadow", "outer_nasal", "ped"]["verdict"] == "within range"
+    assert totals(compared, "compared_with")["aside"] == "2_moved"
+
+
+def test_a_visit_is_dry_only_if_it_saw_where_the_fluid_lay(compared):
+    assert totals(compared, "dry") == dict(
+        zip(VISITS, ("no", "no", "no", "", "", "", "yes", "no"), strict=True)
     )
-    rows = segment_study([], folder / "out", scan_list=folder / "list.csv")
-    for row, name in zip(rows, LISTED, strict=True):  # names that the tests can read
-        (folder / "out" / row["scan"]).rename(folder / "out" / name)
-    run("refresh", folder / "out")
-    return folder
+    events = {name: event for name, event in totals(compared, "event").items() if event}
+    assert events == {"dry": "first dry visit", "back": "recurrence"}
 
 
-def verdicts(folders, tmp_path):
-    (course,), _ = compare_results(folders, tmp_path / "comparison")
-    return {c.region: (c.verdict, c.reason) for c in course.changes[-1] if c.kind == "fluid"}
+def test_the_page_shows_every_visit_and_puts_the_table_last(compared):
+    page = compared[2]
+    charts = page.split('<div class="charts">')[1].split('<h2 class="part">')[0].split("<svg")[1:]
+    for chart, label in zip(charts, ("IRF (nL)", "SRF (nL)", "PED (nL)", "(µm)"), strict=True):
+        assert all(text in chart for text in (label, "failed", *(d for d, _ in VISITS.values())))
+    parts = (
+        "Visits</h2>",
+        "The same B-scan",
+        "Maps</h2>",
+        "change since baseline <",
+        "Every figure",
+    )
+    assert sorted(parts, key=page.index) == list(parts)
 
 
-def test_the_lists_columns_reach_the_summary(study):
-    rows = summary(study / "out")
-    assert [rows["dry"][name] for name in ("patient", "eye", "date")] == [
-        "'=P1",
-        "OD",
-        "2024-05-01",
+def test_a_smaller_scan_is_compared_over_the_area_that_both_saw(clinic):
+    clinic.add("2024-01-01", eye())
+    clinic.add("2024-02-01", part(eye(), slice(17, None), slice(100, None)))
+    row = last_total(*clinic.run())
+    assert row["value"] < 0.85 * octfluid.measure(eye()).fluid_nl
+    assert (row["verdict"], row["registration"]) == ("within range", "vessels")
+    assert abs(row["change_percent"]) < 3
+    assert row["shared_area"] == pytest.approx(24 / 41 * 156 / 256, abs=0.02)
+
+
+def test_all_visits_share_the_grid_that_a_grader_placed(clinic):
+    clinic.add("2024-01-01", eye())
+    clinic.add("2024-02-01", part(eye(), slice(3, None), slice(30, None)))
+    first, second = clinic.run()
+    correct_result(first)
+    correct_result(second, fovea=(17, 128))  # 0.7 mm off the fovea
+    rows = octfluid.compare([first, second])
+    values = [row["value"] for row in rows if (row["region"], row["kind"]) == ("1mm", "fluid")]
+    expected = octfluid.measure(eye(), (20, 158)).grid.circles["1mm"].nl["fluid"].value
+    assert values == pytest.approx([expected] * 2, rel=0.03)
+
+
+def test_another_eye_is_a_failed_registration(clinic):
+    clinic.add("2024-01-01", eye())
+    clinic.add("2024-02-01", eye(1))
+    clinic.add("2024-03-01", part(eye(2), slice(0, 12)))  # without a fovea
+    (course,), _ = compare_results(clinic.run(), clinic.folder / "comparison")
+    assert [how for _, how in course.registrations] == [
+        *("", "failed; aligned by the fovea alone", "failed")
     ]
-    assert [rows["gone"][name] for name in ("patient", "status")] == ["P3", "failed"]
-    assert "no scans" in rows["empty"]["error"]
+    assert course.changes[2][0].reason == "the registration failed"
+    assert "The registration failed" in (clinic.folder / "comparison/compare.html").read_text(
+        "utf-8"
+    )
 
 
-def test_every_eye_of_a_study_is_followed_in_date_order(study, tmp_path):
-    output = run("compare", study / "out", "-o", tmp_path)
-    rows = [
-        r
-        for r in read_csv(tmp_path / "compare.csv")
-        if (r["region"], r["kind"]) == ("whole scan", "fluid")
-    ]
-    assert [(row["scan"], row["verdict"]) for row in rows] == [
-        *(("wet", ""), ("again", "within range"), ("dry", "decrease")),
-        *(("left", ""), ("narrow", "not comparable")),
-    ]
-    assert float(rows[2]["change"]) == pytest.approx(-float(rows[1]["value"]))
-    assert "left out: undated: no date" in output
-    assert "left out: gone: it failed" in output
+def edited_copy(folder, target, old, new):
+    path = shutil.copytree(folder, target) / "result.json"
+    path.write_text(path.read_text("utf-8").replace(old, new), "utf-8")
+    return target
 
 
-def test_a_smaller_scan_is_compared_only_where_both_were_scanned(study, tmp_path):
-    found = verdicts([study / "out/left", study / "out/narrow"], tmp_path)
-    assert found["whole scan"] == found["6mm"] == ("not comparable", "the scanned area differs")
-    assert found["1mm"] == ("within range", "")
+@pytest.mark.parametrize(
+    ("old", "new", "what"), [('"OD"', '"OS"', "eyes"), ("=P1", "P9", "patients")]
+)
+def test_other_eyes_are_refused_even_under_one_name(study, tmp_path, old, new, what):
+    other = edited_copy(study / "7_back", tmp_path / "0_baseline", old, new)
+    with pytest.raises(OctfluidError, match=f"different {what}"):
+        octfluid.compare([study / "0_baseline", other], tmp_path / "comparison")
+    assert not (tmp_path / "comparison").exists()
 
 
-def test_left_and_right_are_not_mixed(study, tmp_path):
-    with pytest.raises(OctfluidError, match="different eyes"):
-        verdicts([study / "out/wet", study / "out/left"], tmp_path)
+def test_another_version_method_or_a_correction_is_no_change_in_the_eye(study, tmp_path):
+    folders = {
+        "the version of octfluid differs": (f'"{__version__}"', '"0.0.9"'),
+        "the method differs": ('"net"', '"ncm"'),
+        "only one visit was corrected": ("", ""),
+    }
+    for number, (reason, edit) in enumerate(folders.items()):
+        other = edited_copy(study / "7_back", tmp_path / str(number), *edit)
+        if "corrected" in reason:
+            correct_result(other)
+        row = last_total(study / "0_baseline", other)
+        assert (row["verdict"], row["reason"], row["change"]) == ("not comparable", reason, None)
 
 
-@pytest.mark.parametrize(("other", "differ"), [("left", "eyes"), ("undated", "patients")])
-def test_folders_that_share_a_name_are_not_mixed(study, tmp_path, other, differ):
-    folders = [
-        shutil.copytree(study / "out" / name, tmp_path / name / "baseline")
-        for name in ("wet", other)
-    ]
-    with pytest.raises(OctfluidError, match=f"different {differ}"):
-        verdicts(folders, tmp_path)
+@pytest.fixture
+def two_eyes(clinic):
+    small = part(eye(), slice(12, 30), slice(60, 200))
+    for patient in ("P1", "P2"):
+        clinic.add("2024-01-01", small, patient)
+        clinic.add("2024-02-01", small, patient)
+    folders = clinic.run()
+    octfluid.compare(clinic.out, clinic.folder / "comparison")
+    return folders
 
 
-def test_a_visit_is_not_set_against_its_own_copy(study, tmp_path):
-    shutil.copytree(study / "out", tmp_path / "copy")
-    courses, left_out = compare_results([study / "out", tmp_path / "copy"], tmp_path / "c")
-    assert sorted(len(course.visits) for course in courses) == [2, 3]
-    assert "wet: it is the same scan as wet" in left_out
+def verdicts(comparison):
+    rows = read_csv(comparison / "compare.csv")
+    return [r["verdict"] for r in rows if (r["region"], r["kind"]) == ("whole scan", "fluid")]
 
 
-def test_another_version_of_octfluid_is_no_change_in_the_eye(study, tmp_path):
-    path = shutil.copytree(study / "out/dry", tmp_path / "dry") / "result.json"
-    path.write_text(path.read_text("utf-8").replace(__version__, "0.0.9", 1), "utf-8")
-    found = verdicts([study / "out/wet", tmp_path / "dry"], tmp_path)
-    assert set(found.values()) == {("not comparable", "the version of octfluid differs")}
+def test_a_comparison_follows_readings_and_reruns(clinic, two_eyes, monkeypatch):
+    comparison, followed, follow = clinic.folder / "comparison", [], compare_folder.follow
+    monkeypatch.setattr(
+        compare_folder, "follow", lambda eye, *a: followed.append(eye.title) or follow(eye, *a)
+    )
+    correct_result(two_eyes[1], grader="Ann", ungradable=True)
+    assert verdicts(comparison) == ["", "not comparable", "", "within range"]
+    assert "Ann declared it ungradable" in (comparison / "1_P1_OD.html").read_text("utf-8")
+
+    clinic.add("2024-03-01", with_fluid(eye(), 0), "P2")
+    clinic.run()
+    assert verdicts(comparison)[2:] == ["", "within range", "decrease"]
+    assert "2024-03-01" in (comparison / "compare.html").read_text("utf-8")
+    assert followed == ["P1 OD", "P2 OD"]
+
+    withdraw(two_eyes[2])  # as a `correct` that is killed leaves it
+    assert not (comparison / "compare.csv").exists()
+    assert "out of date" in (comparison / "2_P2_OD.html").read_text("utf-8")
+    refresh_study(clinic.out)
+    assert verdicts(comparison)[-1] == "decrease"
 
 
-def test_a_change_of_method_or_a_correction_is_no_change_in_the_eye(study, tmp_path):
-    segment_study(study / "dry.nii", tmp_path / "ncm", method="ncm", eye="OD")
-    found = verdicts([study / "out/wet", tmp_path / "ncm/dry"], tmp_path)
-    assert set(found.values()) == {("not comparable", "the method differs")}
-    shutil.copytree(study / "out/dry", tmp_path / "dry")
-    correct_result(tmp_path / "dry", None)
-    found = verdicts([study / "out/wet", tmp_path / "dry"], tmp_path)
-    assert set(found.values()) == {("not comparable", "only one visit was corrected")}
+def test_a_moved_study_keeps_its_comparison_and_a_copy_leaves_it_alone(clinic, two_eyes):
+    comparison, name = clinic.folder / "comparison", two_eyes[1].name
+    copy = shutil.copytree(clinic.out, clinic.folder / "copy")
+    correct_result(copy / name, ungradable=True)
+    assert verdicts(comparison)[1] == "within range"
+    _, left_out = compare_results([clinic.out, copy], clinic.folder / "both")
+    assert f"{name}: it is the same scan as {name}" in left_out
+
+    (clinic.folder / "archive").mkdir()
+    moved = clinic.out.rename(clinic.folder / "archive/study")
+    correct_result(moved / name, ungradable=True)
+    assert verdicts(comparison)[1] == "not comparable"
+
+
+def test_users_own_repeats_replace_the_limits(clinic):
+    small = part(eye(), slice(12, 30), slice(60, 200))
+    for share in (1, 0.6, 1, 0.6):
+        clinic.add("2024-01-01", with_fluid(small, share))
+    folders, file = clinic.run(), clinic.folder / "own.json"
+    with pytest.raises(OctfluidError, match="3 pairs"):
+        octfluid.measure_repeatability(folders[:2])
+    octfluid.measure_repeatability(folders, file)
+    assert last_total(*folders[:2])["verdict"] == "decrease"
+    assert last_total(*folders[:2], repeatability=file)["verdict"] == "within range"
+    file.write_text("{}")
+    with pytest.raises(OctfluidError, match="was not written by"):
+        last_total(*folders[:2], repeatability=file)
+
+
+@given(st.sampled_from(["fluid", "irf", "srf", "ped"]), st.floats(10, 250), st.floats(0, 3000))
+def test_the_shipped_limits(kind, step_um, size):
+    limits, figure = Repeatability.shipped(), f"{kind} nL"
+    assert limits.limit(figure, 250, step_um) < 300 - 200
+    limit = limits.limit(figure, size, step_um)
+    assert 0 < limit < limits.limit(figure, size, step_um, poor=True)
+    assert limit < limits.limit(figure, size + 1, step_um)
+    assert limit <= limits.limit(figure, size, 2 * step_um)
+
+
+def test_limits_from_own_repeats_hold_other_repeats():
+    random = np.random.default_rng(0)
+
+    def repeats(count):
+        pairs = enumerate(random.normal(0, 90, count))
+        return [Repeat(str(n), "whole scan", "irf nL", 400, d, 120, False) for n, d in pairs]
+
+    own = Repeatability.shipped().scaled_to(repeats(100), "net")
+    assert 0.01 < np.mean([own.excess(repeat) > 1 for repeat in repeats(2000)]) <= 0.07
+    assert own.curves["srf nL"] == Repeatability.shipped().curves["srf nL"]

@@ -22,7 +22,7 @@ from octfluid import (
     refresh_study,
     segment_study,
 )
-from octfluid.report.compare_page import compare_results
+from octfluid.report.comparisons import compare_results
 
 STORED = Path(__file__).with_name("stored")
 OLD = STORED / "version1_study/results"

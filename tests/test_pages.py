@@ -17,7 +17,7 @@ from studies import save_scan
 
 from octfluid import correct_result, open_result, segment_study
 from octfluid.phantom import make_phantom
-from octfluid.report.compare_page import compare_results
+from octfluid.report.comparisons import compare_results
 from octfluid.store.names import legal_name
 
 HOSTILE = "<img src=x onerror=alert(1)> \"&' #?% {{7}} <!--<script>"
@@ -246,4 +246,4 @@ def test_names_stay_text_and_the_index_sorts(page, wet, dry, tmp_path):
     assert not page.locator("#enface").count()
     compare_results([tmp_path / "out" / NAME, tmp_path / "out/dry"], tmp_path / "comparison")
     page.goto((tmp_path / "comparison/compare.html").as_uri())
-    assert NAME in page.inner_text("thead")
+    assert NAME in page.inner_text(".visits")

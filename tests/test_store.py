@@ -19,7 +19,7 @@ from PIL import Image
 from studies import SPACING, Page, readings, record, save_scan, tiny_scan
 
 from octfluid import OctfluidError, correct_result, open_result, refresh_study, segment_study
-from octfluid.report.compare_page import compare_results
+from octfluid.report.comparisons import compare_results
 from octfluid.store.names import legal_name
 from octfluid.store.results import read_record
 from octfluid.store.schema import schemas

@@ -13,7 +13,7 @@ from octfluid.api import correct_result
 from octfluid.methods.model import SHIPPED_MODEL, load_model
 from octfluid.methods.tissues import Tissue
 from octfluid.phantom import Disease, make_phantom
-from octfluid.report.compare_page import compare_results
+from octfluid.report.comparisons import compare_results
 from octfluid.training import batches, loop, user_model
 from octfluid.training.augment import folded_crop, random_crop
 from octfluid.training.dataset import load_dataset

@@ -1,4 +1,11 @@
-from .api import correct_result, refresh_study, segment, segment_study
+from .api import (
+    compare,
+    correct_result,
+    measure_repeatability,
+    refresh_study,
+    segment,
+    segment_study,
+)
 from .core.errors import NoRetinaError, OctfluidError, UnreadableError
 from .core.geometry import Geometry, Spacing
 from .core.scan import Scan
@@ -19,8 +26,10 @@ __all__ = [
     "Spacing",
     "UnreadableError",
     "__version__",
+    "compare",
     "correct_result",
     "measure",
+    "measure_repeatability",
     "open_result",
     "read",
     "read_all",

@@ -7,7 +7,18 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from octfluid.cli import compare, correct, demo, evaluate, info, options, refresh, segment, train
+from octfluid.cli import (
+    compare,
+    correct,
+    demo,
+    evaluate,
+    info,
+    options,
+    refresh,
+    repeatability,
+    segment,
+    train,
+)
 from octfluid.core.errors import OctfluidError
 from octfluid.core.trace import trace_of
 from octfluid.version import __version__
@@ -28,6 +39,7 @@ for command in (
     correct.correct,
     refresh.refresh,
     compare.compare,
+    repeatability.repeatability,
     evaluate.evaluate,
     train.train,
 ):

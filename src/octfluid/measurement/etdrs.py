@@ -177,7 +177,7 @@ def measure_zones(
             thickness_bruch_um=_mean_thickness(to_bruch[:, members], area),
         )
 
-    zones = {name: summarise(slice(i, i + 1)) for i, name in enumerate(_zone_names(geometry))}
+    zones = {name: summarise(slice(i, i + 1)) for i, name in enumerate(zone_names(geometry))}
     circles = {name: summarise(slice(0, stop)) for name, stop in CIRCLES}
     return zones, circles
 
@@ -214,11 +214,12 @@ def ascan_areas(
     areas = np.zeros((ZONES + 1, *shape))
     at = zone_numbers, slices.bscans[:, None], np.arange(shape[1])
     np.add.at(areas, at, (slices.widths * lateral)[:, None])
-    zones = dict(zip(_zone_names(geometry), areas[:ZONES], strict=True))
+    zones = dict(zip(zone_names(geometry), areas[:ZONES], strict=True))
     return zones | {name: areas[:stop].sum(0) for name, stop in CIRCLES}
 
 
-def _zone_names(geometry: Geometry) -> list[str]:
+def zone_names(geometry: Geometry) -> list[str]:
+    """The names of the nine zones, in the order of their numbers."""
     sides = side_names(geometry)
     return ["centre"] + [f"{ring}_{side}" for ring in ("inner", "outer") for side in sides]
 
@@ -229,13 +230,13 @@ def _zones_of_slices(
     """The zone of each A-scan in each slice."""
     count, columns = shape
     centre_um = np.interp(centre[0], np.arange(count), geometry.bscan_positions(count))
-    return _zone_numbers(
+    return zone_of_points(
         across=(slices.positions - centre_um)[:, None],
         along=((np.arange(columns) - centre[1]) * float(geometry.spacing.ascan or 0))[None, :],
     )
 
 
-def _zone_numbers(across: np.ndarray, along: np.ndarray) -> np.ndarray:
+def zone_of_points(across: np.ndarray, along: np.ndarray) -> np.ndarray:
     """The zone of each point, given in µm from the centre. Outside the grid it is `ZONES`."""
     ring = np.searchsorted(RADII_UM, np.hypot(along, across))
     side = np.where(np.abs(across) > np.abs(along), across > 0, 2 + (along > 0))  # as side_names

@@ -14,6 +14,7 @@ from octfluid.core.atomic import UNFINISHED_FILES
 from octfluid.core.errors import OctfluidError
 from octfluid.core.lesions import LESION_CLASSES
 from octfluid.formats.discovery import by_number
+from octfluid.report.comparisons import update_comparisons, withdraw_from_comparisons
 from octfluid.report.render import render, render_in_pieces
 from octfluid.report.scan_files import scan_files
 from octfluid.report.tables import as_text, csv_lines
@@ -28,9 +29,10 @@ UNFINISHED = "a change to this scan is not finished. If this stays, run `octflui
 
 
 def write_overview(study: Path, on_row: Callable[[Row], None] = lambda row: None) -> None:
-    """Write a study's summary and index. Any reading that is not yet in its figures gets there.
+    """Write a study's summary and index, and bring its comparisons up to date.
 
-    The rows pass through a temporary file, so a study of any size takes little memory.
+    Any reading that is not yet in its figures gets there. The rows pass through a temporary file,
+    so a study of any size takes little memory.
 
     Parameters
     ----------
@@ -38,6 +40,13 @@ def write_overview(study: Path, on_row: Callable[[Row], None] = lambda row: None
     on_row : callable
         Hears of each row.
     """
+    try:
+        _write_summary_and_index(study, on_row)
+    finally:
+        update_comparisons(study)
+
+
+def _write_summary_and_index(study: Path, on_row: Callable[[Row], None]) -> None:
     with study_lock(study), tempfile.TemporaryFile("w+") as spool:
         for leftover in study.glob(UNFINISHED_FILES):
             leftover.unlink()
@@ -69,20 +78,22 @@ def changing(folder: Path) -> Iterator[None]:
     The scan's figures are withdrawn first, and so are missing, not wrong, if the process is killed.
     """
     study = folder.parent
-    if not is_a_study(study):
-        yield
-        return
+    bring_up_to_date = write_overview if is_a_study(study) else update_comparisons
     try:
         withdraw(folder)
         yield
     finally:
-        write_overview(study)
+        bring_up_to_date(study)
 
 
 def withdraw(folder: Path) -> None:
     """Take a scan's figures out of its study's tables and pages, until `write_overview` runs."""
     study = folder.parent
-    with study_lock(study), suppress(PermissionError):  # `write_overview` reports it
+    with suppress(PermissionError):  # `write_overview` reports it, here and below
+        withdraw_from_comparisons(folder)
+    if not is_a_study(study):
+        return
+    with study_lock(study), suppress(PermissionError):
         write_text(study / INDEX, [render("unfinished.html", title=study.name)])
         _withdraw_row(study / SUMMARY, folder.name)
 

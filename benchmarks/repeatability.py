@@ -1,0 +1,198 @@
+"""Fit the limits of change on simulated repeats, and check them on others.
+
+python benchmarks/repeatability.py [--write]
+
+It prints the fitted table, and the tables of docs/accuracy.md. `--write` also ships the table.
+Run it whenever the model changes.
+"""
+
+import argparse
+import itertools
+import time
+from collections import Counter, defaultdict
+from contextlib import suppress
+
+import numpy as np
+import repeats
+from scipy.optimize import nnls
+
+from octfluid import NoRetinaError, measure, segment
+from octfluid.analysis.change import Measured, Pair
+from octfluid.analysis.landmarks import Landmarks
+from octfluid.analysis.registration import register
+from octfluid.analysis.repeatability import SHIPPED, Curve, Repeatability
+from octfluid.analysis.shared_grid import SUBFIELD, THICKNESSES, WHOLE, SharedGrid
+
+FIT_SEED, CHECK_SEED = 0, 3
+KINDS = ("fluid", "irf", "srf", "ped")
+FIGURES = [f"{kind} {unit}" for unit in ("nL", "mm²") for kind in KINDS]
+FIGURES += [f"{kind} µm" for kind in THICKNESSES]
+FIT_ROUNDS = 30
+# The margin for what a true repeat adds to a simulated one: the limits hold this share of the
+# fitted repeats, and no part of a curve is less than these.
+FITTED_COVERAGE = 0.98
+LEAST = {
+    "nL": Curve(floor=3, outline=2, sampling=0.5, proportion=0.15),
+    "mm²": Curve(floor=0.005, outline=0.003, sampling=0, proportion=0.2),
+    "µm": Curve(floor=8, outline=0, sampling=0, proportion=0.04),
+}
+LEAST_POOR_FACTOR = 1.25
+MISPLACED_LINE_FACTOR = 1.25  # a true repeat of one B-scan never lies on exactly the same line
+# The margin must not hide a fall from 300 to 200 nL, even with B-scans 250 µm apart. So a curve is
+# narrowed until its limit there is at most this. The check shows what that costs.
+FALL_SIZE_NL, FALL_STEP_UM, MAX_FALL_LIMIT_NL = 250, 250, 88
+LARGE_AREA_MM2 = 0.5  # of a lesion in one B-scan
+MAX_BORROWED = 1.25  # a volume averages the errors of its B-scans, so only this much carries over
+EXAMPLES = {
+    "nL": [(size, step) for size in (10, 50, 250, 1000) for step in (50, 122, 250)],
+    "mm²": [(size, 0) for size in (0.01, 0.1, 0.5)],
+    "µm": [(size, 122) for size in (250, 400, 700)],
+}
+
+
+def segment_repeats(eye):
+    results = []
+    for scan in eye.scans:
+        with suppress(NoRetinaError):
+            results.append(segment(scan, threads=1))
+    return results
+
+
+def simulate(seed):
+    """Every figure of every two repeats by source, how they were registered, and each eye."""
+    found, registrations, eyes = defaultdict(list), Counter(), []
+    for eye in itertools.chain(repeats.volumes(seed), repeats.bscans(seed)):
+        results = segment_repeats(eye)
+        figures = [measure(result) for result in results]
+        grid = SharedGrid.of(figures, results.__getitem__)
+        visits = [
+            Measured(
+                *(f"{eye.eye} {number}", result.scan.geometry, result.scan.shape, figures[number]),
+                *(result.algorithm, False, "", grid.volumes[number]),
+            )
+            for number, result in enumerate(results)
+        ]
+        for pair in itertools.starmap(Pair, itertools.combinations(visits, 2)):
+            found[eye.source] += [each for each in pair.repeats() if each.region != "centre"]
+            registrations[pair.registration] += 1
+        if grid.reference is not None:
+            eyes.append(Landmarks.of(results[0], figures[0]))
+    del registrations[""]
+    return found, registrations, eyes
+
+
+def fit_curve(figure, found, least):
+    """Least squares on the squared differences, each weighted by its own expected size."""
+    lowest = np.array([least.floor**2, least.outline, least.sampling, least.proportion**2])
+    own = [each for each in found if each.figure == figure and each.size and not each.poor]
+    if not own:
+        return least
+    size, step, difference = np.array([(e.size, e.step_um, e.difference) for e in own]).T
+    terms, parts = Curve.terms(size, step), lowest
+    for _ in range(FIT_ROUNDS):
+        weights = 1 / (terms @ (parts + lowest / 100))
+        parts = (parts + nnls(terms * weights[:, None], difference**2 * weights)[0]) / 2
+    for factor in np.geomspace(1, 100, 200):
+        widened = np.maximum(parts * factor, lowest)
+        if np.mean(difference**2 <= terms @ widened) >= FITTED_COVERAGE:
+            break
+    floor, outline, sampling, proportion = widened
+    return Curve(floor=floor**0.5, outline=outline, sampling=sampling, proportion=proportion**0.5)
+
+
+def fit(by_source):
+    # Repeats of the sparse eyes have the same B-scans, so they show no error of sampling.
+    found = [
+        each._replace(step_um=0) if source == repeats.SPARSE else each
+        for source, of_source in by_source.items()
+        for each in of_source
+    ]
+    curves = {figure: fit_curve(figure, found, LEAST[figure.split()[1]]) for figure in FIGURES}
+    # No real volume holds much SRF or PED, and phantoms are too easy. So their volumes are taken to
+    # repeat no better than IRF's, and by as much worse as their areas do in real B-scans.
+    for kind in ("srf", "ped"):
+        own, irf = (curves[f"{each} mm²"].limit(LARGE_AREA_MM2, 0) for each in (kind, "irf"))
+        proportion = np.clip(own / irf, 1, MAX_BORROWED) * curves["irf nL"].proportion
+        least = curves["irf nL"].model_copy(update={"proportion": proportion})
+        curves[f"{kind} nL"] = fit_curve(f"{kind} nL", found, least)
+    for figure in (f"{kind} mm²" for kind in KINDS):
+        curves[figure] = curves[figure].times(MISPLACED_LINE_FACTOR)
+    for figure in (f"{kind} nL" for kind in KINDS):
+        narrowing = MAX_FALL_LIMIT_NL / float(curves[figure].limit(FALL_SIZE_NL, FALL_STEP_UM))
+        curves[figure] = curves[figure].times(min(narrowing, 1))
+    curves = {
+        figure: Curve(**{name: float(f"{value:.3g}") for name, value in curve})
+        for figure, curve in curves.items()
+    }
+    heading = {"format": "octfluid-repeatability", "format_version": 1, "method": "net"}
+    limits = Repeatability(**heading, poor_factor=1, curves=curves)
+    poor = [limits.excess(each) for each in found if each.poor and each.size] or [0]
+    factor = max(round(float(np.quantile(poor, FITTED_COVERAGE)), 2), LEAST_POOR_FACTOR)
+    return Repeatability(**heading, poor_factor=factor, curves=curves)
+
+
+def print_table(headings, rows):
+    print()
+    for row in (headings, ["---"] * len(headings), *rows):
+        print(f"| {' | '.join(map(str, row))} |")
+
+
+def print_limits(limits):
+    parts = ["floor", "outline", "sampling", "proportion"]
+    rows = [[name, *(getattr(c, part) for part in parts)] for name, c in limits.curves.items()]
+    print_table(["Figure", *parts], rows)
+    print(f"\nPoor quality widens them by a factor of {limits.poor_factor}.")
+    for unit, examples in EXAMPLES.items():
+        figures = [figure for figure in FIGURES if figure.endswith(unit)]
+        rows = [
+            [
+                f"{size} {unit}",
+                step or "–",
+                *(f"{limits.limit(f, size, step):.3g}" for f in figures),
+            ]
+            for size, step in examples
+        ]
+        print_table(["Size", "µm between B-scans", *figures], rows)
+
+
+def called_changes(limits, found):
+    """Figures that are 0 in both scans could not be called a change, and are not counted."""
+    called = [limits.excess(each) > 1 for each in found if each.size]
+    return f"{sum(called)} of {len(called)} ({np.mean(called):.1%})" if called else "–"
+
+
+def print_check(limits, by_source):
+    every = list(itertools.chain(*by_source.values()))
+    groups = dict(by_source) | {
+        "All: whole scan": [each for each in every if each.region == WHOLE],
+        "All: central 1 mm": [each for each in every if each.region == SUBFIELD],
+        "All: other zones": [each for each in every if each.region not in (WHOLE, SUBFIELD)],
+        "All: poor quality": [each for each in every if each.poor],
+    }
+    columns = (*KINDS, "thickness")
+    rows = [
+        [name, len({each.pair for each in found})]
+        + [called_changes(limits, [e for e in found if e.figure.startswith(k)]) for k in columns]
+        for name, found in groups.items()
+    ]
+    print_table(["Repeats called a change", "Pairs", *columns], rows)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--write", action="store_true", help="ship the fitted table")
+    write = parser.parse_args().write
+    limits = fit(simulate(FIT_SEED)[0])
+    if write:
+        SHIPPED.write_bytes(limits.encode() + b"\n")
+    print_limits(limits)
+    found, registrations, eyes = simulate(CHECK_SEED)
+    print_check(limits, found)
+    strangers = [register(*pair).matched for pair in itertools.combinations(eyes, 2)]
+    print(f"\nRegistration of repeats: {dict(registrations)}")
+    print(f"Different eyes whose vessels were matched: {sum(strangers)} of {len(strangers)}")
+    print(f"{time.process_time():.0f} CPU-seconds")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,188 @@
+"""Write a comparison's folder: compare.csv, compare.html, and a page for each eye.
+
+The folder remembers what it was made from, in a manifest. `comparisons` uses that to keep it up
+to date, and then only the eyes that changed are worked out again.
+"""
+
+import hashlib
+import itertools
+import math
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Literal
+
+from filelock import FileLock
+from markupsafe import Markup
+from pydantic import Field, ValidationError
+
+from octfluid.analysis.follow_up import ALL_FLUID, DRY_BELOW_NL, Course, follow
+from octfluid.analysis.repeatability import Repeatability
+from octfluid.analysis.visits import Eye, find_eyes
+from octfluid.core.errors import OctfluidError
+from octfluid.report.compare_table import COLUMNS, comparison_rows
+from octfluid.report.eye_page import eye_page
+from octfluid.report.render import render
+from octfluid.report.tables import csv_lines
+from octfluid.store.folder import WORK
+from octfluid.store.inputs import path_from
+from octfluid.store.record import Model
+from octfluid.store.study_folder import write_text
+from octfluid.version import __version__
+
+TABLE, FRONT_PAGE = "compare.csv", "compare.html"
+PARTS = f"{WORK}/comparison"  # the manifest, and each eye's part of the table and the front page
+MANIFEST = f"{PARTS}/manifest.json"
+MAX_TITLE_LETTERS = 60  # in the name of an eye's page
+STATE_LETTERS = 16
+
+
+class Options(Model):
+    """How change is judged."""
+
+    repeatability: Repeatability | None = None
+    """A user's own limits, in place of the shipped ones."""
+    dry_below_nl: float = DRY_BELOW_NL
+
+    @staticmethod
+    def of(repeatability: Path | str | None, dry_below_nl: float | None) -> "Options":
+        """A user's options, checked. None is the default."""
+        if dry_below_nl is not None and not 0 < dry_below_nl < math.inf:
+            raise OctfluidError(f"the limit for a dry visit must be over 0 nL, got {dry_below_nl}")
+        own = None if repeatability is None else Repeatability.read(repeatability)
+        return Options(repeatability=own, dry_below_nl=dry_below_nl or DRY_BELOW_NL)
+
+
+class WrittenEye(Model):
+    """One eye's share of the folder."""
+
+    page: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+\.html$")]
+    state: Annotated[str, Field(pattern=r"^[0-9a-f]+$")]
+    """A hash of all that its page shows, and the name of its parts."""
+    folders: tuple[str, ...]
+
+
+class Manifest(Model):
+    """What a comparison was made from. Paths are as seen from its folder."""
+
+    format_version: Literal[1] = 1
+    sources: tuple[str, ...]
+    one_eye: bool
+    options: Options
+    eyes: tuple[WrittenEye, ...] = ()
+
+    @staticmethod
+    def read(output: Path) -> "Manifest | None":
+        """That of a folder, or None if it holds no comparison."""
+        with suppress(OSError, ValidationError):
+            return Manifest.model_validate_json((output / MANIFEST).read_bytes())
+        return None
+
+    def write(self, output: Path) -> None:
+        """Replace that of a folder."""
+        write_text(output / MANIFEST, [self.model_dump_json()])
+
+
+def comparison_lock(output: Path) -> FileLock:
+    """The lock on a comparison's folder. Never wait for it while holding a scan's."""
+    (output / PARTS).mkdir(parents=True, exist_ok=True)
+    return FileLock(output / PARTS / "lock")
+
+
+def write_comparison(
+    sources: Sequence[Path],
+    one_eye: bool,
+    options: Options,
+    output: Path,
+    on_course: Callable[[Course], None] | None = None,
+) -> list[str]:
+    """Bring a comparison's folder up to date. The caller holds its lock.
+
+    Parameters
+    ----------
+    sources, one_eye
+        As for `find_eyes`.
+    options : Options
+    output : Path
+    on_course : callable, optional
+        Hears of every eye. Without it, the eyes that have not changed are left as they are.
+
+    Returns
+    -------
+    list of str
+        The results that were left out, each with the reason.
+    """
+    eyes, left_out = find_eyes(sources, one_eye)
+    earlier = Manifest.read(output)
+    stale = earlier.eyes if earlier else ()
+    written = []
+    for number, eye in enumerate(eyes, 1):
+        page = FRONT_PAGE if len(eyes) == 1 else _page_name(number, eye)
+        notes = left_out if len(eyes) == 1 else []
+        folders = tuple(path_from(output, visit.folder.resolve()) for visit in eye.visits)
+        entry = WrittenEye(page=page, state=_state(eye, options, page, notes), folders=folders)
+        is_current = entry in stale and all(path.exists() for path in _files_of(entry, output))
+        if on_course or not is_current:
+            course = follow(eye, options.repeatability, options.dry_below_nl)
+            _write_eye(course, entry, output, options, notes)
+            if on_course:
+                on_course(course)
+        written.append(entry)
+
+    kept = {path for entry in written for path in _files_of(entry, output)}
+    for path in {path for entry in stale for path in _files_of(entry, output)} - kept:
+        path.unlink(missing_ok=True)
+    relative = tuple(path_from(output, source.resolve()) for source in sources)
+    Manifest(sources=relative, one_eye=one_eye, options=options, eyes=tuple(written)).write(output)
+    if len(eyes) > 1:
+        lines = list(map(Markup, _parts(written, output, "html")))
+        front = render("eyes.html", title="Follow-up", lines=lines, left_out=left_out)
+        write_text(output / FRONT_PAGE, [front])
+    table = itertools.chain(csv_lines(COLUMNS, []), _parts(written, output, "csv"))
+    write_text(output / TABLE, table)
+    return left_out
+
+
+def _page_name(number: int, eye: Eye) -> str:
+    return f"{number}_{re.sub(r'[^A-Za-z0-9-]+', '_', eye.title)[:MAX_TITLE_LETTERS]}.html"
+
+
+def _state(eye: Eye, options: Options, page: str, notes: Sequence[str]) -> str:
+    visits = [(visit.name, visit.state) for visit in eye.visits]
+    shown = repr((__version__, visits, options.model_dump_json(), page, notes))
+    return hashlib.sha256(shown.encode()).hexdigest()[:STATE_LETTERS]
+
+
+def _files_of(entry: WrittenEye, output: Path) -> list[Path]:
+    """Its page, its rows of the table, and its line of the front page."""
+    parts = (output / PARTS / f"{entry.state}.{suffix}" for suffix in ("csv", "html"))
+    return [output / entry.page, *parts]
+
+
+def _write_eye(
+    course: Course, entry: WrittenEye, output: Path, options: Options, left_out: Sequence[str]
+) -> None:
+    page, rows, line = _files_of(entry, output)
+    links = [f"{folder}/report.html" for folder in entry.folders]
+    limits = options.repeatability or Repeatability.shipped()
+    is_alone = entry.page == FRONT_PAGE
+    write_text(page, [eye_page(course, limits, options.dry_below_nl, links, left_out, is_alone)])
+    write_text(rows, itertools.islice(csv_lines(COLUMNS, comparison_rows(course)), 1, None))
+    latest = course.series(*ALL_FLUID)[-1]
+    write_text(line, [render("eye_line.html", page=entry.page, course=course, latest=latest)])
+
+
+def _parts(entries: Sequence[WrittenEye], output: Path, suffix: str) -> Iterator[str]:
+    return ((output / PARTS / f"{entry.state}.{suffix}").read_bytes().decode() for entry in entries)
+
+
+def withdraw_eyes(output: Path, eyes: Sequence[WrittenEye], why: str) -> None:
+    """Take outdated figures out of a comparison's folder. The caller holds its lock."""
+    for entry in eyes:
+        for part in _files_of(entry, output)[1:]:
+            part.unlink(missing_ok=True)
+    notice = render("withdrawn.html", title="Follow-up", why=why)
+    for page in {FRONT_PAGE, *(entry.page for entry in eyes)}:
+        write_text(output / page, [notice])
+    (output / TABLE).unlink(missing_ok=True)

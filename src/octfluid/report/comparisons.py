@@ -1,0 +1,150 @@
+"""Make comparisons, and keep them up to date.
+
+A comparison leaves a note in the hidden folder of each study that it reads. Whatever changes that
+study finds the comparison by the note, and writes it again.
+"""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from pydantic import ValidationError
+
+from octfluid.analysis.follow_up import Course
+from octfluid.analysis.visits import find_eyes, names_one_eye
+from octfluid.core.errors import OctfluidError
+from octfluid.formats.discovery import make_output_folder
+from octfluid.report.compare_folder import (
+    Manifest,
+    Options,
+    comparison_lock,
+    withdraw_eyes,
+    write_comparison,
+)
+from octfluid.store.folder import WORK, is_a_result
+from octfluid.store.inputs import path_from
+from octfluid.store.record import Model
+from octfluid.store.study_folder import write_text
+
+NOTES = f"{WORK}/comparisons"
+NOTE_NAME_LETTERS = 16
+CHANGING = "A scan of this comparison is being changed. If this stays, run `octfluid refresh`."
+
+
+class Note(Model):
+    """Where a comparison lies, so that it is found even after the study has moved."""
+
+    format_version: Literal[1] = 1
+    places: tuple[str, ...]
+    """Its folder as seen from the study, and in full."""
+    study: str
+    """The study as seen from the comparison, when that was last written."""
+
+
+def make_comparison(
+    paths: Sequence[Path], output: Path, options: Options, on_course: Callable[[Course], None]
+) -> list[str]:
+    """Write compare.csv and the pages, and have the studies keep them up to date.
+
+    Parameters
+    ----------
+    paths : sequence of Path
+        Result folders of one eye, or studies.
+    output : Path
+    options : Options
+    on_course : callable
+        Hears of each eye.
+
+    Returns
+    -------
+    list of str
+        Lines for the user: each result that was left out, and each study that cannot be written.
+    """
+    one_eye = names_one_eye(paths)
+    find_eyes(paths, one_eye)  # so that bad input is refused before a folder is made
+    make_output_folder(output)
+    output, lines = output.resolve(), []
+    # The notes come first, so that a reading which arrives meanwhile is not missed.
+    for study in dict.fromkeys(map(_study_of, paths)):
+        try:
+            _leave_note(study, output)
+        except OSError:
+            lines.append(f"{study.name} is read-only, so run `compare` again if it changes")
+    with comparison_lock(output):
+        return write_comparison(paths, one_eye, options, output, on_course) + lines
+
+
+def compare_results(paths: Sequence[Path], output: Path) -> tuple[list[Course], list[str]]:
+    """The same with the default options. It returns every eye, and the lines for the user."""
+    courses: list[Course] = []
+    return courses, make_comparison(paths, output, Options(), courses.append)
+
+
+def update_comparisons(study: Path) -> None:
+    """Write again what has changed in each comparison that was made from a study."""
+    study = study.resolve()
+    for output, note in _comparisons_of(study):
+        with comparison_lock(output):
+            if (found := _sources(output, note, study)) is None:
+                continue
+            manifest, sources = found
+            try:
+                write_comparison(sources, manifest.one_eye, manifest.options, output)
+            except OctfluidError as error:
+                cause = str(error).replace(f"{study.parent}{os.sep}", "")
+                withdraw_eyes(output, manifest.eyes, f"It can no longer be made: {cause}.")
+            else:
+                _leave_note(study, output)
+
+
+def withdraw_from_comparisons(folder: Path) -> None:
+    """Take a scan's eye out of its comparisons, until `update_comparisons` runs."""
+    folder = folder.resolve()
+    for output, _ in _comparisons_of(folder.parent):
+        with comparison_lock(output):
+            manifest, name = Manifest.read(output), path_from(output, folder)
+            if eyes := [eye for eye in (manifest.eyes if manifest else ()) if name in eye.folders]:
+                withdraw_eyes(output, eyes, CHANGING)
+
+
+def _study_of(path: Path) -> Path:
+    return path.resolve().parent if is_a_result(path) else path.resolve()
+
+
+def _leave_note(study: Path, output: Path) -> None:
+    note = Note(places=(path_from(study, output), str(output)), study=path_from(output, study))
+    name = hashlib.sha256(os.fsencode(output)).hexdigest()[:NOTE_NAME_LETTERS]
+    (study / NOTES).mkdir(parents=True, exist_ok=True)
+    write_text(study / NOTES / f"{name}.json", [note.model_dump_json()])
+
+
+def _comparisons_of(study: Path) -> list[tuple[Path, Note]]:
+    """The folders that a study's notes lead to, each once."""
+
+    def found() -> Iterator[tuple[Path, Note]]:
+        for path in sorted((study / NOTES).glob("*.json")):
+            with suppress(OSError, ValidationError):
+                note = Note.model_validate_json(path.read_bytes())
+                places = ((study / place).resolve() for place in note.places)
+                if output := next(filter(Manifest.read, places), None):
+                    yield output, note
+
+    return list(dict(found()).items())
+
+
+def _sources(output: Path, note: Note, study: Path) -> tuple[Manifest, list[Path]] | None:
+    """What a comparison is made from now. None if this study is only a copy of one of those."""
+    if (manifest := Manifest.read(output)) is None:
+        return None
+    sources = [(output / source).resolve() for source in manifest.sources]
+    former = (output / note.study).resolve()
+    if not former.exists():  # the study has moved
+        sources = [
+            study / source.relative_to(former) if source.is_relative_to(former) else source
+            for source in sources
+        ]
+    is_read = any(study in (source, source.parent) for source in sources)
+    return (manifest, sources) if is_read else None

@@ -1,0 +1,180 @@
+"""Charts of one figure over an eye's visits, as SVG that takes its colours from the page."""
+
+import io
+from collections.abc import Sequence
+from itertools import groupby, pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import scipy  # which loads scipy.optimize only when it is used
+from markupsafe import Markup
+
+from octfluid.analysis.follow_up import Change, Course
+from octfluid.report.tables import figure
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Matplotlib knows no style sheets, so these colours stand in for the page's variables.
+TEXT, MUTED, LINE, WARN, PANEL = "#010101", "#020202", "#030303", "#040404", "#050505"
+VARIABLES = {TEXT: "text", MUTED: "muted", LINE: "line", WARN: "warn", PANEL: "panel"}
+SIZE_INCHES = (6.6, 2.3)
+MARGINS = {"left": 0.095, "right": 0.985, "top": 0.97, "bottom": 0.33}
+FONT_POINTS, LABEL_POINTS = 9, 8
+HEADROOM = 1.2  # over the highest value, for its label
+SIDE_ROOM = 0.06  # share of the time axis, before the first visit and after the last
+LEVEL_LABEL_WIDTH, SLANTED_LABEL_WIDTH = 0.14, 0.045  # shares of the time axis
+LABEL_DROP = 0.06  # share of the chart's height
+MAX_NAME_LETTERS = 12
+MAX_VALUE_LABELS = 12
+MIN_VALUE_GAP = (0.06, 0.13)  # shares of the width and height between two values that are written
+SAME_AREA = 0.8  # a line is dashed where two visits share less of their area than this
+MARKERS = {"increase": "^", "decrease": "v"}
+
+
+def chart(course: Course, series: Sequence[Change], label: str, colour: str | None) -> Markup:
+    """Draw one figure against time.
+
+    Parameters
+    ----------
+    course : Course
+    series : sequence of Change
+        The figure at each visit. Values in another unit than the last are not drawn.
+    label : str
+        Of the y axis, without the unit.
+    colour : str or None
+        None is the colour of the page's text.
+
+    Returns
+    -------
+    Markup
+        An `svg` element.
+    """
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    times = course.days or tuple(range(len(series)))
+    unit = next(change.unit for change in reversed(series) if change.unit)
+    values = [c.amount.value if c.amount and c.unit == unit else None for c in series]
+    span = (times[-1] - times[0]) or 1
+    style: dict[Any, Any] = {
+        "svg.fonttype": "none",
+        "svg.hashsalt": label,
+        "text.parse_math": False,
+    }
+    with matplotlib.rc_context({**style, "font.size": FONT_POINTS, "text.color": TEXT}):
+        drawing = Figure(SIZE_INCHES)
+        drawing.subplots_adjust(**MARGINS)
+        axes = drawing.subplots()
+        middle = (times[0] + times[-1]) / 2
+        axes.set_xlim(middle - span * (0.5 + SIDE_ROOM), middle + span * (0.5 + SIDE_ROOM))
+        axes.set_ylim(0, HEADROOM * (max(filter(None, values), default=0) or 1))
+        _style_axes(axes, f"{label} ({unit})")
+        _label_visits(axes, course, times)
+        _draw_lines(axes, series, times, values, colour or TEXT)
+        _draw_points(axes, course, series, times, values, colour or TEXT)
+        file = io.StringIO()
+        blank = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        drawing.savefig(file, format="svg", transparent=True, metadata=blank)
+    svg = file.getvalue()
+    for stand_in, name in VARIABLES.items():
+        svg = svg.replace(f": {stand_in}", f": var(--{name})")
+    return Markup(svg[svg.index("<svg") :])  # matplotlib escapes the text that it draws
+
+
+def _style_axes(axes: "Axes", label: str) -> None:
+    axes.set_ylabel(label, color=MUTED)
+    axes.tick_params(colors=MUTED, labelbottom=False)
+    axes.locator_params(axis="y", nbins=5)
+    axes.grid(axis="y", color=LINE, linewidth=0.6)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[["left", "bottom"]].set_color(MUTED)
+
+
+def _label_visits(axes: "Axes", course: Course, times: Sequence[int]) -> None:
+    """Tick each visit at its true time. Labels that would collide move apart, with a leader."""
+    labels = {}
+    for time, group in groupby(range(len(times)), key=times.__getitem__):
+        first, *others = group
+        visit = course.visits[first]
+        numbers = f"{first + 1}–{others[-1] + 1}" if others else f"{first + 1}"
+        labels[time] = (numbers, visit.date if course.days else visit.name[:MAX_NAME_LETTERS])
+    axes.set_xticks(list(labels))
+    left, right = axes.get_xlim()
+    ticks = (np.array(list(labels)) - left) / (right - left)
+    is_level = np.diff(ticks).min(initial=1) >= LEVEL_LABEL_WIDTH
+    gap = min(SLANTED_LABEL_WIDTH, (1 - 2 * SIDE_ROOM) / max(len(labels) - 1, 1))
+    on_axes: dict[str, Any] = {"color": MUTED, "transform": axes.transAxes, "clip_on": False}
+    points = LABEL_POINTS * gap / SLANTED_LABEL_WIDTH
+    places = _spread(ticks, gap)
+    for tick, place, (time, (numbers, name)) in zip(ticks, places, labels.items(), strict=True):
+        axes.plot([tick, place], [0, -LABEL_DROP], linewidth=0.6, **on_axes)
+        if is_level:
+            text = f"Visit {numbers}\n{name}" + (f"\nday {time}" if course.days else "")
+            axes.text(place, -LABEL_DROP, text, ha="center", va="top", fontsize=points, **on_axes)
+        else:
+            slant: dict[str, Any] = {"rotation": 38, "rotation_mode": "anchor", "ha": "right"}
+            axes.text(
+                place,
+                -LABEL_DROP,
+                f"{numbers}: {name}",
+                va="top",
+                fontsize=points,
+                **slant,
+                **on_axes,
+            )
+
+
+def _spread(ticks: np.ndarray, gap: float) -> np.ndarray:
+    """The places nearest to the ticks that lie `gap` apart, and no further out than they do."""
+    steps = gap * np.arange(len(ticks))
+    nearest = scipy.optimize.isotonic_regression(ticks - steps).x
+    return nearest.clip(ticks[0], max(ticks[-1] - steps[-1], ticks[0])) + steps
+
+
+def _draw_lines(
+    axes: "Axes",
+    series: Sequence[Change],
+    times: Sequence[int],
+    values: Sequence[float | None],
+    colour: str,
+) -> None:
+    """No line joins two visits that are not comparable."""
+    drawn = [index for index, value in enumerate(values) if value is not None]
+    for before, after in pairwise(drawn):
+        if (difference := series[after].previous) and difference.shared is not None:
+            dashes = "solid" if difference.shared >= SAME_AREA else "dashed"
+            ends = np.array([(times[at], values[at]) for at in (before, after)])
+            axes.plot(*ends.T, color=colour, linestyle=dashes, linewidth=1.8, clip_on=False)
+
+
+def _draw_points(
+    axes: "Axes",
+    course: Course,
+    series: Sequence[Change],
+    times: Sequence[int],
+    values: Sequence[float | None],
+    colour: str,
+) -> None:
+    written: list[np.ndarray] = []
+    for visit, change, time, value in zip(course.visits, series, times, values, strict=True):
+        if value is None:
+            word = "failed" if visit.problem else "withheld" if change.withheld else "no figure"
+            axes.axvline(time, color=WARN, linestyle="dotted", linewidth=1)
+            axes.text(time, 0, f" {word}", rotation=90, ha="right", va="bottom", color=WARN)
+            continue
+        is_poor = visit.measurements and visit.measurements.quality == "poor"
+        axes.plot(
+            *(time, value, MARKERS.get(change.verdict, "o")),
+            markersize=8 if change.verdict in MARKERS else 5.5,
+            markerfacecolor=PANEL if is_poor else colour,
+            markeredgecolor=WARN if is_poor else colour,
+            markeredgewidth=1.4,
+            clip_on=False,
+            zorder=3,
+        )
+        place = axes.transLimits.transform((time, value))
+        is_clear = all((np.abs(place - other) > MIN_VALUE_GAP).any() for other in written)
+        if is_clear and len(values) <= MAX_VALUE_LABELS:
+            written.append(place)
+            axes.annotate(figure(value), (time, value), (3, 7), textcoords="offset points")

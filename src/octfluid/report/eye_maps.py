@@ -1,0 +1,208 @@
+"""En-face maps of each visit and of the change, all on the eye's shared grid."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from PIL import Image, ImageColor
+
+from octfluid.analysis.follow_up import ALL_FLUID, Course
+from octfluid.analysis.shared_grid import PlacedVolume
+from octfluid.measurement.etdrs import Slabs, side_names
+from octfluid.report.enface import RAMPS, EnFace, scale_top
+from octfluid.report.pictures import encode_image
+from octfluid.report.render import data_uri
+from octfluid.retina.projection import CELL_UM, blur
+
+CHANGE_BLUR_UM = 100  # B-scans never lie on the same lines twice, which would show as stripes
+CELLS = 300  # along the longer side of a map
+SCALE_STEP_UM = 50  # a colour scale ends at a multiple of this
+SCALE_PERCENTILE = 99.9  # so that a few stray A-scans do not set the scale
+CHANGE_RAMP = ("#7fb2ff", "#3b4fa8", "#14171d", "#b0413e", "#ffb199")  # from less to more
+NOT_SEEN, UNREADABLE = "#4a4f57", "#f0c060"
+HATCH_PERIOD = 6  # in cells
+COLOUR_STEPS = 254  # of a ramp; the last two entries of the palette are the two above
+# The attribute of `Maps`, its name, its ramp, and what it shows.
+SUBJECTS = (
+    ("fluid_height", "Fluid", "fluid", "The height of all fluid at each place."),
+    ("thickness", "Retinal thickness", "thickness", "From the inner surface to under the RPE."),
+    ("ped_height", "PED", "ped", "The height of the detachment at each place."),
+)
+
+
+@dataclass(frozen=True)
+class MapPicture:
+    """One map of one visit. Without a picture, `note` says why there is none."""
+
+    visit: int
+    uri: str | None = None
+    note: str = ""
+    layout: EnFace | None = None
+
+
+@dataclass(frozen=True)
+class MapRow:
+    """Maps that share a title and a colour scale."""
+
+    title: str
+    explanation: str
+    ramp: tuple[str, ...]
+    low: float
+    high: float
+    unit: str
+    pictures: tuple[MapPicture, ...]
+
+
+class Canvas:
+    """The cells that take in every volume of an eye, with superior at the top if that is known.
+
+    Attributes
+    ----------
+    points : ndarray, (row, column, 2)
+        Each cell as (x, y) on the shared grid.
+    cell_um : float
+    layout : EnFace
+    """
+
+    def __init__(self, volumes: Sequence[PlacedVolume], reference: PlacedVolume) -> None:
+        corners = np.concatenate([_corners(volume) for volume in volumes])
+        (left, top), (right, bottom) = corners.min(0), corners.max(0)
+        self.cell_um = cell_um = max(right - left, bottom - top) / CELLS
+        x, y = (np.arange(a + cell_um / 2, b, cell_um) for a, b in ((left, right), (top, bottom)))
+        edges, centre_y = ["top", "bottom", "left", "right"], -top
+        if reference.geometry.bscan_direction == "superior":
+            y, edges[:2], centre_y = y[::-1], ["bottom", "top"], bottom
+        names = zip(edges, side_names(reference.geometry), strict=True)
+        sides = {edge: name[0].upper() for edge, name in names if "_" not in name}
+        centre = (-left, centre_y) if reference.on_grid else None
+        self.points = np.dstack(np.meshgrid(x, y))
+        self.layout = EnFace(right - left, bottom - top, (), sides, centre)
+
+    def values(self, volume: PlacedVolume, name: str) -> np.ndarray | None:
+        """One of a volume's maps, with NaN where it saw nothing. None if it has no such map."""
+        own = getattr(volume.maps, name)
+        if own is None:
+            return None
+        own = own if name == "thickness" else np.where(volume.seen, own, np.nan)
+        return volume.sample(own, self.points, np.nan)
+
+    def blurred(self, values: np.ndarray, sigma_um: float) -> np.ndarray:
+        """A smoothed map. `blur` takes its cells to be of `CELL_UM`, which these are not."""
+        return blur(values, sigma_um * CELL_UM / self.cell_um)
+
+    def unreadable(self, volume: PlacedVolume) -> np.ndarray:
+        """The cells in which a volume has a flaw."""
+        if volume.maps.flaws is None:
+            return np.zeros(self.points.shape[:2], bool)
+        every_bscan = Slabs.of(volume.geometry, np.ones(len(volume.seen), bool))
+        return replace(volume, slabs=every_bscan).sample(volume.maps.flaws, self.points, 0) > 0
+
+
+def _corners(volume: PlacedVolume) -> np.ndarray:
+    count, columns = volume.seen.shape
+    step, _, lateral = (float(step or 0) for step in volume.geometry.spacing.steps)
+    last = volume.geometry.bscan_positions(count)[-1]
+    xs, ys = (-lateral / 2, (columns - 0.5) * lateral), (-step / 2, last + step / 2)
+    return volume.to_grid([(x, y) for x in xs for y in ys])
+
+
+def canvas_of(course: Course) -> Canvas | None:
+    """The canvas of an eye. None if no visit is a volume with a spacing."""
+    volumes, at = course.grid.volumes, course.grid.reference
+    reference = None if at is None else volumes[at]
+    return Canvas(list(filter(None, volumes)), reference) if reference else None
+
+
+def map_rows(course: Course, canvas: Canvas | None) -> Iterator[MapRow]:
+    """The maps of each visit, and of the change since baseline and since the visit before."""
+    if canvas is None:
+        yield from _maps_without_spacing(course)
+        return
+    volumes = course.grid.volumes
+    flawed = [canvas.unreadable(volume) if volume else None for volume in volumes]
+    for name, title, ramp, explanation in SUBJECTS:
+        maps = [canvas.values(volume, name) if volume else None for volume in volumes]
+        known = [each for each in maps if each is not None]
+        if not known or (ramp == "ped" and not any((each > 0).any() for each in known)):
+            continue
+        top = _scale_top(known)
+        pictures = (
+            MapPicture(at, note=_why_no_map(course, at))
+            if values is None
+            else MapPicture(at, _picture(values / top, RAMPS[ramp], flawed[at]), "", canvas.layout)
+            for at, values in enumerate(maps)
+        )
+        yield MapRow(title, explanation, RAMPS[ramp], 0, top, "µm", tuple(pictures))
+        yield _change_row(course, canvas, maps, f"{title}: change since baseline", "baseline")
+        if ramp == "fluid" and len(maps) - course.baseline > 2:
+            yield _change_row(course, canvas, maps, f"{title}: change since last visit", "previous")
+
+
+def _change_row(
+    course: Course, canvas: Canvas, maps: Sequence[np.ndarray | None], title: str, against: str
+) -> MapRow:
+    names = [visit.name for visit in course.visits]
+    changes, notes = {}, {}
+    for at, total in enumerate(course.series(*ALL_FLUID)):
+        if (difference := getattr(total, against)) is None:
+            continue
+        before, after = maps[names.index(difference.against)], maps[at]
+        if before is None or after is None or difference.change is None:
+            notes[at] = f"Not comparable: {difference.reason or 'not measured at both visits'}"
+        else:
+            changes[at] = canvas.blurred(after - before, CHANGE_BLUR_UM)
+    top = _scale_top([np.abs(change) for change in changes.values()])
+    pictures = (
+        MapPicture(at, _picture((changes[at] / top + 1) / 2, CHANGE_RAMP), "", canvas.layout)
+        if at in changes
+        else MapPicture(at, note=notes[at])
+        for at in sorted(changes | notes)
+    )
+    explanation = "Blue is less than before, and red is more. Smoothed over 0.1 mm."
+    return MapRow(title, explanation, CHANGE_RAMP, -top, top, "µm", tuple(pictures))
+
+
+def _scale_top(maps: Sequence[np.ndarray]) -> float:
+    known = [each[np.isfinite(each)] for each in maps]
+    highest = [np.percentile(each, SCALE_PERCENTILE) for each in known if each.size]
+    return scale_top(np.array(highest, float), SCALE_STEP_UM)
+
+
+def _why_no_map(course: Course, at: int) -> str:
+    if problem := course.visits[at].problem:
+        return f"No map: {problem}"
+    return "Not assessed" if course.grid.volumes[at] else "No map: it is no volume with a spacing"
+
+
+def _picture(shares: np.ndarray, ramp: Sequence[str], flawed: np.ndarray | None = None) -> str:
+    """A map whose values run from 0 to 1 along a ramp, as a data URI."""
+    from matplotlib.colors import LinearSegmentedColormap
+
+    steps = np.nan_to_num(shares.clip(0, 1) * (COLOUR_STEPS - 1), nan=COLOUR_STEPS).round()
+    if flawed is not None:
+        steps[flawed & (np.indices(steps.shape).sum(0) % HATCH_PERIOD == 0)] = COLOUR_STEPS + 1
+    colours = LinearSegmentedColormap.from_list("ramp", ramp, COLOUR_STEPS)
+    palette = colours(np.arange(COLOUR_STEPS), bytes=True)[:, :3].ravel().tolist()
+    image = Image.fromarray(steps.astype(np.uint8))
+    image.putpalette([*palette, *ImageColor.getrgb(NOT_SEEN), *ImageColor.getrgb(UNREADABLE)])
+    return data_uri(encode_image(image, "PNG"), "png")
+
+
+def _maps_without_spacing(course: Course) -> Iterator[MapRow]:
+    """Such volumes cannot be registered, so each is drawn in its own axes, one row to a unit."""
+    measured = {at: visit.measured for at, visit in enumerate(course.visits) if visit.measured}
+    volumes = {
+        at: (each.record.geometry, each.measurements)
+        for at, each in measured.items()
+        if each.record.geometry.pattern == "volume" and each.record.shape[0] > 1
+    }
+    for unit in dict.fromkeys(found.maps.unit for _, found in volumes.values()):
+        alike = {at: volume for at, volume in volumes.items() if volume[1].maps.unit == unit}
+        top = _scale_top([found.maps.fluid_height for _, found in alike.values()])
+        pictures = []
+        for at, (geometry, found) in alike.items():
+            layout = EnFace.of(geometry, found)
+            uri = layout.picture(found.maps.fluid_height, "fluid", 0, top)
+            pictures.append(MapPicture(at, uri, "", layout))
+        explanation = "The height of all fluid. Without a spacing, the maps are not registered."
+        yield MapRow("Fluid", explanation, RAMPS["fluid"], 0, top, unit, tuple(pictures))

@@ -1,0 +1,70 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from eyes import eye, part
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import ndimage
+
+from octfluid import Scan, measure
+from octfluid.analysis.landmarks import Landmarks
+from octfluid.analysis.registration import match_bscans, register
+from octfluid.analysis.shared_grid import SharedGrid
+from octfluid.core.fundus import Fundus
+
+STEP_UM, LATERAL_UM = 146.4, 22.6  # of the synthetic eye
+
+
+def registered(moving, fixed):
+    return register(*(Landmarks.of(result, measure(result)) for result in (moving, fixed)))
+
+
+@settings(max_examples=5)
+@given(st.integers(0, 10), st.integers(0, 70), st.integers(1, 2))
+def test_a_shift_is_found_at_any_density(bscan, ascan, nth):
+    found = registered(part(eye(), slice(bscan, None, nth), slice(ascan, None)), eye())
+    expected = (2000 + ascan * LATERAL_UM, 2000 + bscan * STEP_UM)
+    assert found.method == "vessels"
+    assert found.transform((2000, 2000)) == pytest.approx(expected, abs=50)
+
+
+def test_b_scans_in_the_other_order_keep_their_sides():
+    flipped = part(eye(), slice(36, None, -1))
+    for direction in ("inferior", None):
+        geometry = replace(flipped.scan.geometry, bscan_direction=direction)
+        results = [eye(), replace(flipped, scan=Scan(flipped.scan.pixels, geometry=geometry))]
+        assert match_bscans(*results).bscans[34:39] == (2, 1, 0, None, None)
+        first, second = SharedGrid.of(list(map(measure, results)), results.__getitem__).volumes
+        for key in (("inner_superior", "irf"), ("inner_inferior", "irf"), ("outer_nasal", "ped")):
+            expected = first.zones[key].amount.value
+            assert second.zones[key].amount.value == pytest.approx(expected, rel=0.03)
+
+
+def test_the_fundus_picture_gives_shift_and_turn_where_the_b_scans_show_no_vessels():
+    picture = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(400, 400)), 3)
+    picture = (128 + 30 * picture / picture.std()).clip(0, 255).astype(np.uint8)
+    pixel_um = 25
+
+    def on_picture(points_um, degrees, start):
+        cosine, sine = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+        return np.array(points_um) @ [[cosine, sine], [-sine, cosine]] / pixel_um + start
+
+    def visit(degrees, start):
+        ends = [[(0, n * STEP_UM), (255 * LATERAL_UM, n * STEP_UM)] for n in range(41)]
+        fundus = Fundus(picture, on_picture(ends, degrees, start))
+        blank = np.full_like(eye().scan.pixels, 100)
+        return replace(eye(), scan=Scan(blank, geometry=eye().scan.geometry, fundus=fundus))
+
+    found = registered(visit(6, (100, 60)), visit(0, (80, 80)))
+    assert found.method == "fundus picture"
+    for point in ((0, 0), (5000, 5000)):
+        expected = on_picture(point, 6, (100, 60))
+        assert on_picture(found.transform(point), 0, (80, 80)) == pytest.approx(expected, abs=2)
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_other_eyes_do_not_match(seed):
+    found = registered(eye(seed, (300, -400)), eye())
+    assert not found.matched
+    assert found.transform((2880 - 400, 2930 + 300)) == pytest.approx((2880, 2930), abs=120)
