@@ -9,10 +9,12 @@ demo: .venv/.product
 test: .venv/.tests
 	$(BIN)/python -m pytest
 
-lint: .venv/.tests
+lint: .venv/.tests node_modules/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	npx --no-install eslint --max-warnings 0
+	npx --no-install prettier --check "src/**/*.js"
 
 schemas: .venv/.product
 	$(BIN)/python -m octfluid.store.schema docs/schemas
@@ -24,4 +26,8 @@ schemas: .venv/.product
 
 .venv/.tests: .venv/.product
 	$(BIN)/pip install --quiet torch==2.13.0 --editable ".[test]"
+	touch $@
+
+node_modules/.installed: package.json
+	npm install --no-audit --no-fund --loglevel error
 	touch $@

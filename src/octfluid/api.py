@@ -27,13 +27,13 @@ from octfluid.report.scan_files import scan_files
 from octfluid.store.catalogue import gather_input_paths
 from octfluid.store.corrections import Interpreter
 from octfluid.store.final import current_opinions
-from octfluid.store.folder import ScanFolder, is_a_result, result_folders
+from octfluid.store.folder import ScanFolder, result_folders
 from octfluid.store.grading import Grader, add_reading
 from octfluid.store.publish import publish_failure, republish
 from octfluid.store.reading import check_comment, check_grader
 from octfluid.store.record import Result
 from octfluid.store.results import StoredScan, is_behind, is_whole, naming, read_record
-from octfluid.store.study_folder import is_a_study
+from octfluid.store.study_folder import is_a_study, require_study
 from octfluid.study.job import IN_USE, Outcome
 from octfluid.study.plan import Plan, plan_study
 from octfluid.study.run import run_plan
@@ -193,9 +193,9 @@ def correct_result(
     folder : path
         The result folder of one scan.
     edits : path, optional
-        A correction saved from report.html, a mask from an editor, or a file in the folder's
-        readings/. By default it is the folder's own mask if that was edited; if not, the reading
-        approves the result as it is.
+        A mask from an editor, a correction that an earlier report.html saved, or a file in the
+        folder's readings/. By default it is the folder's own mask if that was edited; if not, the
+        reading approves the result as it is.
     fovea : (float, float), optional
         The centre of the grid as (B-scan, A-scan), from 0.
     force : bool
@@ -271,8 +271,7 @@ def refresh_study(study: Path | str) -> list[str]:
     []
     """
     study, faults = Path(study).absolute(), []
-    if is_a_result(study) or not result_folders(study):
-        raise OctfluidError(f"{study} is not a study: give the folder that `segment -o` filled")
+    require_study(study)
     gather_input_paths(study)
     for folder in result_folders(study):
         try:

@@ -17,9 +17,9 @@ def correct(
         Path | None,
         typer.Argument(
             metavar="[MASK]",
-            help="The file saved from report.html, a mask from ITK-SNAP or 3D Slicer, or a file in "
-            "the result's readings/. Default: the result's own mask file, edited in place or "
-            "approved as it is.",
+            help="A mask from ITK-SNAP or 3D Slicer, a correction file that an earlier "
+            "report.html saved, or a file in the result's readings/. Default: the result's own "
+            "mask file, edited in place or approved as it is.",
         ),
     ] = None,
     grader: Annotated[

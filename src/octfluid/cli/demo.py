@@ -33,3 +33,4 @@ def demo(
     run_and_report(
         plan_study([output / "scans"], results, method=method, eye="OD"), results, None, None
     )
+    print(f"To check and correct it, run: octfluid review {results} --grader NAME")

@@ -15,12 +15,14 @@ from octfluid.report.tables import KIND_NAMES, figure, region_name
 from octfluid.version import __version__
 
 TEMPLATES = Path(__file__).with_name("templates")
+VIEWER = Path(__file__).with_name("viewer")  # the JavaScript modules that show a scan
 
 
 @cache
-def _environment() -> Environment:
+def page_environment(*folders: Path) -> Environment:
+    """Jinja with our filters, for the files in `templates` and in any further folders."""
     environment = Environment(
-        loader=FileSystemLoader(TEMPLATES),
+        loader=FileSystemLoader([TEMPLATES, *folders]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -40,12 +42,26 @@ def _environment() -> Environment:
 
 def render_in_pieces(template: str, **values: Any) -> Iterator[str]:
     """A page that is too long to hold in memory."""
-    return _environment().get_template(template).generate(**values)
+    return page_environment().get_template(template).generate(**values)
 
 
 def render(template: str, **values: Any) -> str:
     """A page from one of the files in `templates`."""
-    return _environment().get_template(template).render(**values)
+    return page_environment().get_template(template).render(**values)
+
+
+@cache
+def viewer_import_map() -> dict[str, dict[str, str]]:
+    """The viewer's modules as an import map, so that a page can carry them within itself.
+
+    A module in a data URI has no folder, so its neighbours are imported as "viewer/name.js".
+    """
+    imports = {}
+    for path in sorted(VIEWER.glob("*.js")):
+        source = path.read_text("utf-8").replace('from "./', 'from "viewer/')
+        encoded = base64.b64encode(source.encode()).decode()
+        imports[f"viewer/{path.name}"] = f"data:text/javascript;charset=utf-8;base64,{encoded}"
+    return {"imports": imports}
 
 
 def data_uri(content: bytes, kind: str) -> str:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from octfluid.store.drafts import has_drafts
 from octfluid.store.folder import EARLIER, result_folders
 from octfluid.store.inputs import InputEntry, read_inputs, write_inputs
 from octfluid.store.migrations import input_path_of_format_1
@@ -68,7 +69,7 @@ def read_catalogue(study: Path) -> list[Entry]:
                 failed=False,
                 scan_sha256=record.scan_sha256,
                 shape=record.shape,
-                is_graded=record.corrected or bool(record.grading.readings),
+                is_graded=record.corrected or bool(record.grading.readings) or has_drafts(folder),
             )
         if (folder / EARLIER).exists():
             earlier = earlier_results(folder)

@@ -1,4 +1,4 @@
-"""The files in which graders bring their edits: a page's correction, or an editor's mask."""
+"""The files in which graders bring their edits: an editor's mask, or an old page's correction."""
 
 import json
 import re
@@ -31,7 +31,7 @@ RETINA_MARGIN_PX = 10
 
 
 class CorrectionFile(Model):
-    """The file that report.html saves."""
+    """The file that report.html saved, in the releases in which it could edit."""
 
     format: Literal["octfluid-correction"]
     format_version: Literal[1, 2]

@@ -6,6 +6,7 @@
 """
 
 import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,14 +16,11 @@ from octfluid.core.lesions import allowed_classes
 from octfluid.core.segmentation import Segmentation
 from octfluid.measurement.fluid import measure
 from octfluid.store.history import READINGS, History, current_readings
+from octfluid.store.protocol import Tolerance, read_protocol
 from octfluid.store.reading import SURFACES, Reading
 from octfluid.store.record import Grading, Position, ReadingState, ScanFacts
 
-# Two readings agree when neither differs from the other by enough to matter to a figure.
-LABEL_TOLERANCE = 0.05  # for each class, a share of the pixels that either grader gave it
-SURFACE_TOLERANCE_PX = 2.0  # the mean distance in any one B-scan; some 4 to 8 µm
-CENTRE_TOLERANCE_UM = 100.0  # a tenth of the central subfield's width
-
+SURFACE_NAMES = {"ilm": "the ILM", "rpe": "the RPE", "bruch": "Bruch's membrane"}
 STATE_OF_ACTION: dict[str, ReadingState] = {
     "edit": "edited",
     "approve": "approved",
@@ -60,12 +58,13 @@ def choose_final(facts: ScanFacts, history: History, automatic: Segmentation) ->
     warnings = list(not_applied.values())
     adjudicated = [opinion for opinion in opinions if opinion.reading.adjudicates]
     deciding = adjudicated or opinions
-    is_disputed = not all(agree(*pair) for pair in itertools.combinations(deciding, 2))
+    disputed = _disputed_points(deciding, history)
+    is_disputed = bool(disputed)
     if is_disputed:
         graders = ", ".join(opinion.reading.grader for opinion in deciding)
         warnings.append(
             f"Disputed: the readings of {graders} disagree, so the figures are the automatic ones "
-            "until one is adjudicated."
+            f"until one is adjudicated. They differ in {', '.join(disputed)}."
         )
     if is_disputed or not deciding:
         grading = Grading(
@@ -133,41 +132,43 @@ def grid_centre(reading: Reading, facts: ScanFacts) -> Position | None:
     return reading.fovea or of_run
 
 
-def agree(first: Opinion, second: Opinion) -> bool:
-    """Whether two readings lie within the tolerances of each other."""
+def _disputed_points(opinions: list[Opinion], history: History) -> list[str]:
+    """Everything in which any two of the readings differ by more than their study allows."""
+    if len(opinions) < 2:
+        return []
+    tolerance = read_protocol(history.folder.parent).tolerance if history.folder else Tolerance()
+    pairs = itertools.combinations(opinions, 2)
+    return list(dict.fromkeys(point for pair in pairs for point in differences(*pair, tolerance)))
+
+
+def differences(first: Opinion, second: Opinion, tolerance: Tolerance) -> Iterator[str]:
+    """Name each thing in which two readings differ by more than the tolerance."""
     ungradable = [opinion.reading.action == "ungradable" for opinion in (first, second)]
     if any(ungradable):
-        return all(ungradable)
-    return (
-        _labels_agree(first.result, second.result)
-        and _surfaces_agree(first.result, second.result)
-        and _centres_agree(first, second)
-    )
-
-
-def _labels_agree(first: Segmentation, second: Segmentation) -> bool:
-    for lesion in allowed_classes(first.typed):
-        one, other = first.labels == lesion.number, second.labels == lesion.number
-        if np.count_nonzero(one ^ other) > LABEL_TOLERANCE * np.count_nonzero(one | other):
-            return False
-    return True
-
-
-def _surfaces_agree(first: Segmentation, second: Segmentation) -> bool:
+        if not all(ungradable):
+            yield "whether the scan can be graded"
+        return
+    for lesion in allowed_classes(first.result.typed):
+        one, other = (opinion.result.labels == lesion.number for opinion in (first, second))
+        percent = 100 * np.count_nonzero(one ^ other) / (np.count_nonzero(one | other) or 1)
+        if percent > tolerance.label_percent:
+            yield f"{percent:.0f}% of the {lesion.name}"
     for name in SURFACES:
         # Where only one grader has the surface, its whole depth counts as the distance.
-        one, other = (np.nan_to_num(getattr(result, name)) for result in (first, second))
-        if np.abs(one - other).mean(axis=1).max() > SURFACE_TOLERANCE_PX:
-            return False
-    return True
+        one, other = (np.nan_to_num(getattr(opinion.result, name)) for opinion in (first, second))
+        distances = np.abs(one - other).mean(axis=1)
+        if distances.max() > tolerance.surface_px:
+            yield f"{SURFACE_NAMES[name]} in B-scan {distances.argmax() + 1}"
+    if (apart_um := _centres_apart_um(first, second)) > tolerance.centre_um:
+        yield f"the grid's centre, by {apart_um:.0f} µm"
 
 
-def _centres_agree(first: Opinion, second: Opinion) -> bool:
+def _centres_apart_um(first: Opinion, second: Opinion) -> float:
     if first.fovea == second.fovea:
-        return True
+        return 0.0
     one, other = (measure(opinion.result, opinion.fovea).grid for opinion in (first, second))
     if one is None or other is None:
-        return True  # without a grid, no figure depends on the centre
+        return 0.0  # without a grid, no figure depends on the centre
     spacing = first.result.scan.spacing
     apart_um = np.subtract(one.centre, other.centre) * (spacing.bscan or 0, spacing.ascan or 0)
-    return bool(np.hypot(*apart_um) <= CENTRE_TOLERANCE_UM)
+    return float(np.hypot(*apart_um))

@@ -7,6 +7,7 @@ import numpy as np
 
 from octfluid.core.errors import OctfluidError
 from octfluid.store.history import current_readings
+from octfluid.store.protocol import Hidden
 from octfluid.store.reading import (
     UNNAMED,
     Action,
@@ -38,6 +39,8 @@ class Verdict:
     comment: str = ""
     conflict: str | None = None  # why it must be kept without counting
     file_sha256: str | None = None
+    hidden: tuple[Hidden, ...] = ()  # as in `Reading`
+    clears_comment: bool = False  # otherwise, having no comment is not by itself a change
 
 
 def own_readings(stored: StoredScan, grader: Grader, typed: bool) -> dict[str, Reading]:
@@ -103,22 +106,26 @@ def add_reading(stored: StoredScan, grader: Grader, verdict: Verdict) -> str:
         fovea=verdict.fovea,
         run_fovea=stored.record.settings.fovea,
         file_sha256=verdict.file_sha256,
+        hidden=verdict.hidden,
     )
     if verdict.action != "ungradable":
         stored.history.apply(reading, automatic)  # raises if the marks do not fit the scan
     for name, earlier in own.items():
-        if _says_the_same(earlier, reading) and (verdict.conflict or len(own) == 1):
+        same_comment = earlier.comment == verdict.comment or not (
+            verdict.comment or verdict.clears_comment
+        )
+        is_repeated = same_comment and _marks_the_same(earlier, reading)
+        if is_repeated and (verdict.conflict or len(own) == 1):
             return name
     name = stored.history.add_reading(reading)
     stored.history.write()
     return name
 
 
-def _says_the_same(earlier: Reading, later: Reading) -> bool:
+def _marks_the_same(earlier: Reading, later: Reading) -> bool:
     fields = ("grader", "conflict", "bscans", "surfaces", "fovea", "run_fovea")
     return (
         all(getattr(earlier, name) == getattr(later, name) for name in fields)
         and earlier.based_on.revision == later.based_on.revision
         and (earlier.action == "ungradable") == (later.action == "ungradable")
-        and later.comment in ("", earlier.comment)
     )

@@ -14,6 +14,7 @@ from pydantic import AwareDatetime, Field, NonNegativeInt
 from octfluid.core.errors import OctfluidError, UnreadableError
 from octfluid.core.lesions import LESION_CLASSES
 from octfluid.store.frozen import FrozenMapping
+from octfluid.store.protocol import Hidden
 from octfluid.store.record import (
     FORMAT_VERSION,
     IDENTIFIER_LENGTH,
@@ -63,8 +64,11 @@ class Reading(Model):
     """The run's own --fovea at the time. A run that gives another is the later word."""
     file_sha256: str | None = None
     """Of the mask or correction file that it was made from."""
+    hidden: tuple[Hidden, ...] = ()
+    """What the review server withheld from the grader."""
 
     def encode(self) -> bytes:
+        """The content of its file, on one line since it is mostly numbers."""
         return self.model_dump_json().encode()
 
     def is_by(self, grader: str) -> bool:
@@ -96,6 +100,28 @@ def check_comment(comment: str) -> str:
     return comment.encode(errors="replace").decode()
 
 
+def to_runs(bscan: np.ndarray) -> tuple[int, ...]:
+    """One B-scan's labels as label, length, label, length, row by row.
+
+    Examples
+    --------
+    >>> to_runs(np.array([[0, 0, 1], [1, 1, 0]]))
+    (0, 2, 1, 3, 0, 1)
+    """
+    pixels = bscan.ravel()
+    starts = np.flatnonzero(np.append(True, pixels[1:] != pixels[:-1]))
+    lengths = np.diff(starts, append=pixels.size)
+    return tuple(np.column_stack([pixels[starts], lengths]).ravel().tolist())
+
+
+def check_runs(index: int, runs: Sequence[int], shape: tuple[int, ...]) -> None:
+    """Refuse runs that are not the labels of B-scan `index` in a scan of this shape."""
+    values, lengths = runs[::2], runs[1::2]
+    fits = index < shape[0] and len(values) == len(lengths) and sum(lengths) == shape[1] * shape[2]
+    if not fits or max(values) > max(lesion.number for lesion in LESION_CLASSES):
+        raise UnreadableError(f"its marks on B-scan {index + 1} are damaged")
+
+
 def changed_bscans(labels: np.ndarray, automatic: np.ndarray) -> dict[int, tuple[int, ...]]:
     """The runs of each B-scan in which `labels` differs from `automatic`.
 
@@ -104,27 +130,19 @@ def changed_bscans(labels: np.ndarray, automatic: np.ndarray) -> dict[int, tuple
     >>> changed_bscans(np.array([[[0, 0, 0]], [[0, 2, 2]]]), np.zeros((2, 1, 3)))
     {1: (0, 1, 2, 2)}
     """
-    changed = {}
-    for index, bscan in enumerate(labels):
-        if not np.array_equal(bscan, automatic[index]):
-            pixels = bscan.ravel()
-            starts = np.flatnonzero(np.append(True, pixels[1:] != pixels[:-1]))
-            lengths = np.diff(starts, append=pixels.size)
-            changed[index] = tuple(np.column_stack([pixels[starts], lengths]).ravel().tolist())
-    return changed
+    return {
+        index: to_runs(bscan)
+        for index, bscan in enumerate(labels)
+        if not np.array_equal(bscan, automatic[index])
+    }
 
 
 def with_bscans(labels: np.ndarray, bscans: Mapping[int, Sequence[int]]) -> np.ndarray:
     """A copy of `labels` with some B-scans replaced: the reverse of `changed_bscans`."""
     labels = labels.copy()
-    highest = max(lesion.number for lesion in LESION_CLASSES)
     for index, runs in bscans.items():
+        check_runs(index, runs, labels.shape)
         values, lengths = runs[::2], runs[1::2]
-        fits = (
-            index < len(labels) and len(values) == len(lengths) and sum(lengths) == labels[0].size
-        )
-        if not fits or max(values) > highest:
-            raise UnreadableError(f"its marks on B-scan {index + 1} are damaged")
         labels[index] = np.repeat(np.array(values, np.uint8), lengths).reshape(labels[0].shape)
     return labels
 

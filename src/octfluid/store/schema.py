@@ -10,8 +10,11 @@ from pydantic import TypeAdapter, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
 from octfluid.measurement.figures import Measurements
+from octfluid.store.automatic_figures import AutomaticFigures
+from octfluid.store.drafts import Draft
 from octfluid.store.edit_files import CorrectionFile
 from octfluid.store.history import Revision
+from octfluid.store.protocol import Protocol
 from octfluid.store.reading import Reading
 from octfluid.store.record import Failure, Model, Result
 
@@ -22,6 +25,9 @@ def schemas() -> dict[str, dict[str, Any]]:
         "result": _record_schema(),
         "reading": Reading.model_json_schema(),
         "revision": Revision.model_json_schema(),
+        "draft": Draft.model_json_schema(),
+        "protocol": Protocol.model_json_schema(),
+        "figures_automatic": AutomaticFigures.model_json_schema(),
         "correction": CorrectionFile.model_json_schema(),
     }
     dialect = {"$schema": GenerateJsonSchema.schema_dialect}

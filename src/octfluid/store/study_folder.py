@@ -10,11 +10,12 @@ from octfluid.core.errors import OctfluidError
 from octfluid.formats.discovery import make_output_folder
 from octfluid.store.folder import WORK, drop_unfinished_work, is_a_result, result_folders
 from octfluid.store.inputs import INPUTS, PATHS_OF_FORMAT_1
+from octfluid.store.protocol import PROTOCOL
 
 SUMMARY = "summary.csv"
 INDEX = "index.html"
 SUMMARY_START = b"scan,status,"
-RESERVED_NAMES = (SUMMARY, INDEX, INPUTS, "result.json")
+RESERVED_NAMES = (SUMMARY, INDEX, INPUTS, PROTOCOL, "result.json")
 
 
 def is_a_study(folder: Path) -> bool:
@@ -27,6 +28,12 @@ def is_a_study(folder: Path) -> bool:
         with (folder / INPUTS).open("rb") as file:
             return b"octfluid-inputs" in file.readline()
     return (folder / PATHS_OF_FORMAT_1).is_file()
+
+
+def require_study(folder: Path) -> None:
+    """Refuse a folder that does not hold the results of a run."""
+    if is_a_result(folder) or not result_folders(folder):
+        raise OctfluidError(f"{folder} is not a study: give the folder that `segment -o` filled")
 
 
 def prepare_study(folder: Path) -> None:

@@ -1,0 +1,118 @@
+"""octfluid protocol, merge and history: the commands of whoever runs a reading centre."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from octfluid.cli import options
+from octfluid.core.errors import OctfluidError
+
+Study = Annotated[Path, typer.Argument(metavar="OUT", help="The folder that `segment` filled.")]
+
+
+def protocol(
+    study: Study,
+    hide: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="WHAT",
+            help="What `review` withholds: any of automatic,patient,visit, or nothing.",
+        ),
+    ] = None,
+    tolerance: Annotated[
+        float | None,
+        typer.Option(metavar="PERCENT", help="Of a class's pixels, in which readings may differ."),
+    ] = None,
+    surface_tolerance: Annotated[
+        float | None, typer.Option(metavar="PIXELS", help="How far their surfaces may lie apart.")
+    ] = None,
+    centre_tolerance: Annotated[
+        float | None, typer.Option(metavar="µM", help="How far their grids may lie apart.")
+    ] = None,
+    verbose: options.Verbose = False,
+) -> None:
+    """Show or set what a study hides from its graders, and when two readings agree."""
+    from pydantic import ValidationError
+
+    from octfluid.review.protocol import set_protocol
+    from octfluid.store.protocol import Protocol, Tolerance, read_protocol
+    from octfluid.store.study_folder import require_study
+
+    require_study(study)
+    rules = read_protocol(study)
+    limits = {
+        "label_percent": tolerance,
+        "surface_px": surface_tolerance,
+        "centre_um": centre_tolerance,
+    }
+    given = {name: limit for name, limit in limits.items() if limit is not None}
+    if hide or given:
+        try:
+            new_tolerance = Tolerance(**dict(rules.tolerance) | given)
+        except ValidationError:
+            raise OctfluidError("a tolerance is 0 or more, and a percentage at most 100") from None
+        hidden = _parse_hidden(hide) if hide else rules.hidden
+        rules = Protocol.model_validate({"hidden": hidden, "tolerance": new_tolerance})
+        set_protocol(study, rules, judge_again=bool(given))
+    print(f"Hidden from graders: {', '.join(['other readings', *rules.hidden])}.")
+    print(
+        f"Readings agree within {rules.tolerance.label_percent:g}% of each class's pixels, "
+        f"{rules.tolerance.surface_px:g} pixels for each surface, and "
+        f"{rules.tolerance.centre_um:g} µm for the grid's centre."
+    )
+
+
+def _parse_hidden(given: list[str]) -> tuple[str, ...]:
+    from octfluid.store.protocol import HIDEABLE
+
+    words = set(" ".join(given).replace(",", " ").lower().split())
+    if words != {"nothing"} and not (words and words <= set(HIDEABLE)):
+        raise OctfluidError(
+            f"--hide takes any of {','.join(HIDEABLE)}, or nothing; got {','.join(given)!r}"
+        )
+    return tuple(each for each in HIDEABLE if each in words)
+
+
+def merge(
+    study: Study,
+    copies: Annotated[
+        list[Path], typer.Argument(metavar="COPY...", help="Copies in which graders have worked.")
+    ],
+    verbose: options.Verbose = False,
+) -> None:
+    """Bring the readings of a study's copies into the study. The copies are not changed."""
+    from octfluid.review.merge import merge_readings
+
+    merged = merge_readings(study.absolute(), copies)
+    print(f"Readings added: {merged.readings}.")
+    if merged.disputed:
+        print(f"Scans that are now disputed: {len(merged.disputed)}. To decide them, run")
+        print(f"  octfluid review {study} --grader NAME --adjudicate")
+    for note in merged.notes:
+        print(f"note: {note}")
+    for fault in merged.left_out:
+        print(f"failed: {fault}")
+    if merged.left_out:
+        raise typer.Exit(1)
+
+
+def history(
+    study: Study,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The table to write.")] = Path(
+        "history.csv"
+    ),
+    verbose: options.Verbose = False,
+) -> None:
+    """Export who did what to each scan, and when, as a CSV table."""
+    from octfluid.report.tables import csv_lines
+    from octfluid.review.history_table import COLUMNS, history_rows
+    from octfluid.store.study_folder import require_study, write_text
+
+    require_study(study)
+    heading = next(csv_lines(COLUMNS, [])).encode()
+    if output.is_dir() or (output.exists() and not output.read_bytes().startswith(heading)):
+        raise OctfluidError(f"{output} is there already, and is not a history: choose another -o")
+    output.parent.mkdir(parents=True, exist_ok=True)
+    write_text(output, csv_lines(COLUMNS, history_rows(study)))
+    print(f"Wrote {output}")

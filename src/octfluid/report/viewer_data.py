@@ -1,0 +1,118 @@
+"""What the viewer is given to show a scan, in report.html and in `octfluid review` alike."""
+
+import base64
+import json
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageColor
+
+from octfluid.core.geometry import Geometry
+from octfluid.core.lesions import COLOURS, classes_as_json
+from octfluid.core.quality import FLAWS
+from octfluid.core.segmentation import Segmentation
+from octfluid.measurement.etdrs import Slabs
+from octfluid.measurement.figures import Measurements
+from octfluid.measurement.ranges import DOUBTFUL
+from octfluid.report.enface import RAMPS, EnFace, scale_top
+from octfluid.report.pictures import QUICK_PNG, encode_image, retina_rows
+from octfluid.retina.grid import usual_zoom
+from octfluid.store.reading import SURFACES
+
+DOUBT_LEVELS = (DOUBTFUL, 150, 205)  # of 255: where the viewer's three shades of doubt begin
+DOUBT_OPACITIES = (0, 92, 154, 216)  # of 255: for no doubt, and for each shade
+SCALE_STEPS = {"µm": 100.0, "px": 25.0}  # a map's colour scale ends at a multiple of this
+THICKNESS_SCALE = (1.5, 5.0)  # the least range of a thickness map, in those steps
+USUAL_ASPECT = 11.3 / 3.87  # B-scans are shown stretched in depth, as on the devices
+
+
+def viewer_data(result: Segmentation, runs: Sequence[Sequence[int]]) -> dict[str, Any]:
+    """Describe a scan for `viewer/scan.js`. Its pictures and figures travel apart.
+
+    Parameters
+    ----------
+    result : Segmentation
+    runs : sequence
+        Each B-scan's labels, as `to_runs` gives them.
+    """
+    geometry, (count, rows, columns) = result.scan.geometry, result.scan.shape
+    _, depth, ascan = geometry.spacing.steps
+    zoom, focus = usual_zoom(rows, columns), retina_rows(result)
+    unit, per_pixel = pixel_amounts(result)
+    fundus = result.scan.fundus
+    surfaces = np.array([getattr(result, name) for name in SURFACES], "<f4")
+    return {
+        "shape": [count, rows, columns],
+        "depthUm": depth,
+        "ascanUm": ascan,
+        "positions": geometry.bscan_positions(count).tolist(),
+        "aspect": USUAL_ASPECT * depth / ascan if depth and ascan else zoom.depth / zoom.lateral,
+        "focus": [focus.start, focus.stop],
+        "classes": classes_as_json(result.classes),
+        "colours": dict(COLOURS),
+        "unit": unit,
+        "perPixel": per_pixel.tolist(),
+        "readable": result.readable.tolist(),
+        "fundus": fundus and fundus.to_json() | {"shape": fundus.image.shape[:2]},
+        "runs": _packed(json.dumps(runs, separators=(",", ":")).encode()),
+        "flaws": _packed(result.flaws.tobytes()),
+        "flawNames": {flaw.number: flaw.name for flaw in FLAWS},
+        "surfaceNames": SURFACES,
+        "surfaces": _packed(surfaces.tobytes()),
+    }
+
+
+def pixel_amounts(result: Segmentation) -> tuple[str, np.ndarray]:
+    """The most physical unit that is known, and what one pixel of each B-scan amounts to in it."""
+    geometry, count = result.scan.geometry, result.scan.shape[0]
+    area = geometry.pixel_area_mm2
+    if area and geometry.has_volume:
+        return "nL", area * Slabs.of(geometry, result.readable).widths(count)
+    return "mm²" if area else "px", np.full(count, area or 1.0)
+
+
+def doubt_png(doubt: np.ndarray) -> bytes:
+    """One B-scan's indeterminacy, as a transparent picture to lay over it."""
+    shades = np.zeros(doubt.shape, np.uint8)
+    for level in DOUBT_LEVELS:
+        shades += doubt >= level
+    image = Image.fromarray(shades)
+    image.putpalette(ImageColor.getrgb(COLOURS["doubt"]) * len(DOUBT_OPACITIES))
+    return encode_image(image, "PNG", transparency=bytes(DOUBT_OPACITIES), **QUICK_PNG)
+
+
+def figure_values(geometry: Geometry, found: Measurements) -> dict[str, Any]:
+    """What the templates figures.html and maps.html are filled with."""
+    enface = EnFace.of(geometry, found) if geometry.pattern == "volume" else None
+    unit, amounts = found.headline
+    return {
+        "found": found,
+        "unit": unit,
+        "amounts": amounts,
+        "enface": enface,
+        "maps": _maps(enface, found) if enface else [],
+    }
+
+
+def _maps(enface: EnFace, found: Measurements) -> list[dict[str, Any]]:
+    """A map of each thing that was assessed."""
+    maps, step = found.maps, SCALE_STEPS[found.maps.unit]
+    thinnest, thickest = (share * step for share in THICKNESS_SCALE)
+    scales = [
+        ("Fluid", "Height of fluid", "fluid", maps.fluid_height, 0.0, step),
+        ("PED", "Height of PED", "ped", maps.ped_height, 0.0, step),
+        ("Thickness", "ILM to RPE", "thickness", maps.thickness, thinnest, thickest),
+    ]
+    shown = []
+    for name, title, ramp, values, low, least_high in scales:
+        if values is not None:
+            high = max(scale_top(values, step), least_high)
+            picture = {"uri": enface.picture(values, ramp, low, high), "ramp": RAMPS[ramp]}
+            shown.append({"name": name, "title": title, "low": low, "high": high} | picture)
+    return shown
+
+
+def _packed(content: bytes) -> str:
+    return base64.b64encode(zlib.compress(content, level=1)).decode()

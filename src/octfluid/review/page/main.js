@@ -1,0 +1,230 @@
+// The review page: moves between the list and the scans, and gives each key and button its work.
+// The address ends in "#" and a scan's code while that scan is open.
+import { $, isTyping } from "../../report/viewer/dom.js";
+import { Navigation } from "../../report/viewer/navigation.js";
+import { Viewer } from "../../report/viewer/viewer.js";
+import { loadScan, prepareScan, request } from "./api.js";
+import { Comparison } from "./comparison.js";
+import { Editor } from "./editor.js";
+import { ask, cannotSave, setAlarm, toast } from "./messages.js";
+import { Tools } from "./tools.js";
+import { Worklist } from "./worklist.js";
+
+const STATUS_EVERY_MS = 2000;
+const PATIENCE_MS = 10000; // a tunnel that has dropped gives no error, only silence
+const HIDDEN_WORDS = { automatic: "automatic mask", patient: "patient", visit: "visit" };
+
+const viewer = new Viewer();
+const navigation = new Navigation(viewer);
+const tools = new Tools(viewer, navigation);
+const worklist = new Worklist();
+const page = { viewer, navigation, tools, worklist, adjudicates: false, onConflict };
+let editor = null;
+let moving = Promise.resolve();
+
+const openCode = () => editor?.loaded.row.code ?? "";
+
+function showView(name) {
+  document.body.dataset.view = name;
+  document.body.dataset.scan = openCode();
+  document.title = `${editor?.loaded.row.name ?? $("#study").textContent} · octfluid review`;
+}
+
+async function refreshList() {
+  const study = await worklist.refresh();
+  page.adjudicates = study.adjudicates;
+  $("#study").textContent = study.study;
+  $("#grader").textContent = study.adjudicates ? `${study.grader}, adjudicating` : study.grader;
+  $("#hidden").hidden = !study.hidden.length;
+  $("#hidden").textContent = `Hidden: ${study.hidden.map((each) => HIDDEN_WORDS[each]).join(", ")}`;
+}
+
+async function openScan(code) {
+  const loaded = await loadScan(code);
+  editor?.close();
+  document.body.dataset.view = "scan";
+  editor = new Editor(loaded, page);
+  showView("scan");
+  // Once this scan is measured, the server has time for those that come next.
+  const opened = editor;
+  opened.figures.measure().then(async () => {
+    const next = opened === editor && worklist.next(code);
+    if (next) await prepareScan(next.code);
+    if (opened === editor && loaded.previous && !Comparison.wantsPrevious) {
+      await prepareScan(loaded.previous.code);
+    }
+  });
+}
+
+async function showList() {
+  editor?.close();
+  editor = null;
+  showView("list");
+  await refreshList();
+  const first = worklist.next(null);
+  if (first) prepareScan(first.code);
+}
+
+/** Show what the address names. A scan is left only once its edits are saved. */
+async function followAddress() {
+  const code = location.hash.slice(1);
+  if (code === openCode() && document.body.dataset.view) return;
+  const stay = () => history.replaceState(null, "", `#${openCode()}`);
+  const left = editor;
+  if (left && ((left.saver.hasUnsaved && cannotSave()) || viewer.isHeld)) return stay();
+  document.body.classList.add("loading");
+  try {
+    if (left) left.isBusy = true;
+    if (left && !(await left.saver.settled())) return stay();
+    await (code ? openScan(code) : showList());
+  } catch (error) {
+    stay();
+    if (!editor) showView("list");
+    await ask({ title: "It cannot be opened", text: `${error.message}.`, answers: { ok: "OK" } });
+  } finally {
+    if (left) left.isBusy = false;
+    document.body.classList.remove("loading");
+  }
+}
+
+function goTo(code) {
+  if (location.hash.slice(1) !== code) history.pushState(null, "", `#${code}`);
+  return (moving = moving.then(followAddress));
+}
+
+async function finish(ungradable) {
+  const finished = editor;
+  const row = await finished.finish(ungradable);
+  if (!row) return;
+  worklist.update(row);
+  const next = worklist.next(row.code);
+  finished.isBusy = true; // so that a second press of the key approves nothing
+  toast(`${row.name}: ${row.state}.${next ? "" : " No scan is left in this list."}`);
+  await goTo(next?.code ?? "");
+  if (editor === finished) await goTo(""); // the next scan could not be opened
+}
+
+function skip(step) {
+  const row = worklist.neighbour(openCode(), step);
+  if (row) goTo(row.code);
+  else toast(`This is the ${step > 0 ? "last" : "first"} scan of the list.`);
+}
+
+async function onConflict(outdated) {
+  outdated.isBusy = true;
+  const hasEdits = outdated.saver.saved !== outdated.saver.latest;
+  const answer = await ask({
+    title: "Conflict: this scan has changed elsewhere",
+    text:
+      "Another tab, a correction or a new run has changed it since this page loaded it. Nothing " +
+      "is lost: whatever you marked here is kept, and will be listed under Other versions.",
+    answers: {
+      ...(hasEdits && { both: "Add my last edit to it" }),
+      other: "Show the present version",
+    },
+    insist: true,
+  });
+  const index = viewer.index;
+  try {
+    await openScan(outdated.loaded.row.code);
+  } catch (error) {
+    toast(`The scan cannot be opened: ${error.message}.`);
+    history.replaceState(null, "", "#");
+    await showList();
+    return;
+  }
+  viewer.show(index);
+  const labels = ({ marked }) => String(marked.scan.classes.map((lesion) => lesion.key));
+  if (answer !== "both") return;
+  if (labels(editor) === labels(outdated)) editor.takeEditsOf(outdated);
+  else toast("The scan now has another method’s classes, so your edit could not be added.");
+}
+
+/** Keep asking whether the server is there, so that a grader hears of it before drawing. */
+async function watchServer() {
+  try {
+    const { problem } = await request("GET", "status", undefined, AbortSignal.timeout(PATIENCE_MS));
+    if (cannotSave()) viewer.redraw();
+    setAlarm("server", null);
+    $("#problem").hidden = !problem;
+    $("#problem").textContent =
+      `Your readings are saved, but the summary is out of date: ${problem}.`;
+  } catch (error) {
+    setAlarm("server", error.message);
+  }
+  setTimeout(watchServer, STATUS_EVERY_MS);
+}
+
+const showHelp = () => $("#help").showModal();
+const goOn = () => !$("#continue").disabled && goTo(worklist.next(null).code);
+
+const BUTTONS = {
+  "#approve": () => finish(false),
+  "#ungradable": () => finish(true),
+  "#undo": () => editor.undo(),
+  "#redo": () => editor.redo(),
+  "#reset": () => editor.reset(),
+  "#reset-grid": () => editor.resetGrid(),
+  "#next-bscan": () => editor.stepInOrder(1),
+  "#previous": () => editor.comparison.togglePrevious(),
+  "#scan-before": () => skip(-1),
+  "#scan-after": () => skip(1),
+  "#continue": goOn,
+  "#show-help": showHelp,
+  "#close-help": () => $("#help").close(),
+};
+const LIST_KEYS = { "/": () => $("#search").focus(), "?": showHelp, enter: goOn };
+const TOOL_KEYS = { v: "pan", b: "brush", e: "eraser", r: "remove", t: "retype", g: "grid" };
+const SURFACE_KEYS = { 4: "ilm", 5: "rpe", 6: "bruch" };
+
+function scanKeyAction(event, key) {
+  // Many keyboards need Alt or AltGr for a bracket. With any other key, Alt is the browser's.
+  if (event.altKey && !"[]".includes(key)) return null;
+  if ((event.ctrlKey && !event.altKey) || event.metaKey) {
+    const saved = () => toast(`Each edit is saved as it is made. ${$("#save-state").textContent}.`);
+    return { z: BUTTONS[event.shiftKey ? "#redo" : "#undo"], y: BUTTONS["#redo"], s: saved }[key];
+  }
+  const tool = TOOL_KEYS[key] ?? SURFACE_KEYS[key];
+  if (tool) return () => tools.choose(tool);
+  if (["1", "2", "3"].includes(key)) return () => tools.chooseLabel(Number(key));
+  // A key that is held down must not approve one scan after another.
+  const once = (act) => (event.repeat ? () => {} : act);
+  return {
+    a: once(BUTTONS["#approve"]),
+    u: once(BUTTONS["#ungradable"]),
+    n: () => editor.stepInOrder(event.shiftKey ? -1 : 1),
+    p: once(BUTTONS["#previous"]),
+    q: () => editor.comparison.pick(0),
+    w: () => editor.comparison.pick(1),
+    c: () => $("#comment").focus(),
+    l: () => goTo(""),
+    ",": once(() => skip(-1)),
+    ".": once(() => skip(1)),
+    "[": () => $("#size").stepDown(),
+    "]": () => $("#size").stepUp(),
+    "?": showHelp,
+    escape: () => tools.choose("pan"),
+  }[key];
+}
+
+addEventListener("keydown", (event) => {
+  const key = event.key.toLowerCase();
+  if (key === "escape" && event.target.matches("#comment, #search")) event.target.blur();
+  if (isTyping(event) || (key === "enter" && event.target !== document.body)) return;
+  const isOnList = !editor && !(event.ctrlKey || event.metaKey);
+  const act = editor ? scanKeyAction(event, key) : isOnList && LIST_KEYS[key];
+  if (!act) return;
+  event.preventDefault();
+  if (viewer.isHeld || editor?.isBusy) return;
+  act();
+  viewer.redraw();
+});
+for (const [selector, act] of Object.entries(BUTTONS)) $(selector).addEventListener("click", act);
+$("#comment").addEventListener("input", () => editor.setComment($("#comment").value));
+$("#help").addEventListener("close", () => document.activeElement.blur());
+addEventListener("hashchange", () => (moving = moving.then(followAddress)));
+addEventListener("beforeunload", (event) => editor?.saver.hasUnsaved && event.preventDefault());
+
+watchServer();
+if (location.hash.length > 1) await refreshList();
+moving = followAddress();

@@ -1,0 +1,265 @@
+"""The work list: every scan of a study, with its state for one grader.
+
+Only the few fields that the list needs are read from each file, and a folder is read again only
+when it has changed, so that a study of ten thousand scans is listed at once.
+"""
+
+import os
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from octfluid.core.errors import OctfluidError
+from octfluid.core.lesions import PED_CLASS
+from octfluid.measurement.figures import TOTAL
+from octfluid.store.automatic_figures import AUTOMATIC_FIGURES, Amounts
+from octfluid.store.drafts import DRAFTS, Drafts
+from octfluid.store.final import STATE_OF_ACTION
+from octfluid.store.folder import REPLACED, restore, result_folders
+from octfluid.store.grading import Grader
+from octfluid.store.history import READINGS, reading_names
+from octfluid.store.protocol import Protocol
+from octfluid.store.reading import Action, identifier_of
+from octfluid.store.record import RECORD, Basis, Grading, Model, Subject
+
+CODE_LETTERS = 10  # of the code that stands for a scan's name
+UNITS = {"nl": "nL", "mm2": "mm²", "pixels": "px"}  # the most physical first
+ADJUDICATOR_STATES = {"automatic": "unread", "disputed": "disputed", "agreed": "agreed"}
+
+
+class _Eye(Model):
+    eye: str | None = None
+
+
+class _RecordPart(Model):
+    """The fields of result.json that the list needs."""
+
+    format_version: int
+    status: str
+    error: str = ""
+    scan_sha256: str = ""
+    revision: str | None = None
+    subject: Subject = Subject()
+    geometry: _Eye = _Eye()
+    date: str | None = None
+    grading: Grading = Grading()
+    measurements: Amounts | None = None
+
+
+class _ReadingPart(Model):
+    """The fields of a reading that the list needs."""
+
+    scan_sha256: str
+    grader: str
+    action: Action
+    adjudicates: bool = False
+    comment: str = ""
+    based_on: Basis
+    replaces: tuple[str, ...] = ()
+    conflict: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Doubt:
+    """The automatic result's fluid, and the width of its ranges of fluid and PED together."""
+
+    unit: str
+    fluid: float
+    width: float
+
+
+@dataclass(frozen=True, slots=True)
+class ListedScan:
+    """One scan as the list knows it. `Worklist.row` says what of it a grader may see."""
+
+    folder: Path
+    code: str  # says nothing of the patient, and is the same in every copy of the study
+    state: str  # leaving any draft aside
+    comment: str = ""
+    has_draft: bool = False
+    patient: str | None = None
+    eye: str | None = None
+    date: str | None = None
+    doubt: Doubt | None = None  # None if the automatic figures are withheld
+    is_behind: bool = False  # a reading is not yet in its figures
+    is_format_1: bool = False
+
+
+class Worklist:
+    """The scans of a study for one grader or adjudicator. Any thread may use it."""
+
+    def __init__(self, study: Path, grader: Grader) -> None:
+        self._study, self._grader = study, grader
+        self._lock = threading.Lock()
+        self._by_name: dict[str, tuple[tuple, ListedScan]] = {}  # with its folder's signature
+        self._by_code: dict[str, ListedScan] = {}
+        result_folders(study)  # mends any folder whose replacement was interrupted
+
+    def refresh(self) -> list[ListedScan]:
+        """Look at the disk again, and give the scans, those with most doubt first."""
+        with self._lock:
+            names = {entry.name.removesuffix(REPLACED) for entry in os.scandir(self._study)}
+            known = {name: self._look_at(name) for name in names if not name.startswith(".")}
+            self._by_name = {name: found for name, found in known.items() if found}
+            self._by_code = {scan.code: scan for _, scan in self._by_name.values()}
+            return sorted(self._by_code.values(), key=_most_doubt_first)
+
+    def find(self, code: str) -> ListedScan:
+        """The scan with this code. Requests name scans only by code, and never by a path."""
+        if code not in self._by_code:
+            raise OctfluidError("this scan is no longer in the study, or has other pixels now")
+        return self._by_code[code]
+
+    def previous_visit(self, scan: ListedScan) -> ListedScan | None:
+        """The latest earlier scan of the same patient's same eye."""
+        if not (scan.patient and scan.eye and scan.date):
+            return None
+        earlier = [
+            other
+            for other in self._by_code.values()
+            if other.date and other.date < scan.date and other.state != "failed"
+            if other.eye == scan.eye and (other.patient or "").casefold() == scan.patient.casefold()
+        ]
+        return max(earlier, key=lambda other: (other.date, other.code), default=None)
+
+    @staticmethod
+    def row(scan: ListedScan, protocol: Protocol) -> dict[str, Any]:
+        """What the page is told of a scan."""
+        hidden, is_masked = protocol.hidden, protocol.hides_names
+        doubt = None if "automatic" in hidden else scan.doubt
+        return {
+            "code": scan.code,
+            "name": scan.code if is_masked else scan.folder.name,
+            "state": "in progress" if scan.has_draft else scan.state,
+            "comment": "" if is_masked and scan.state == "failed" else scan.comment,
+            "patient": None if "patient" in hidden else scan.patient,
+            "eye": scan.eye,
+            "date": None if "visit" in hidden else scan.date,
+            "unit": doubt and doubt.unit,
+            "fluid": doubt and doubt.fluid,
+            "doubt": doubt and doubt.width,
+            "isWithheld": not (doubt or "automatic" in hidden or scan.state == "failed"),
+        }
+
+    def _look_at(self, name: str) -> tuple[tuple, ListedScan] | None:
+        signature = _signature(f"{self._study}{os.sep}{name}")
+        if signature[0] is None:
+            restore(self._study / name)  # waits if another process is replacing the folder
+            signature = _signature(f"{self._study}{os.sep}{name}")
+        if signature[0] is None:
+            return None
+        if name in self._by_name and self._by_name[name][0] == signature:
+            return self._by_name[name]
+        return signature, self.read(self._study / name)
+
+    @staticmethod
+    def code_of(folder: Path, scan_sha256: str) -> str:
+        """The code of the scan with these pixels in this folder."""
+        return identifier_of(scan_sha256.encode() + os.fsencode(folder.name))[:CODE_LETTERS]
+
+    def read(self, folder: Path) -> ListedScan:
+        """One scan, as its folder is now."""
+        try:
+            record = _RecordPart.model_validate_json((folder / RECORD).read_bytes())
+        except (ValidationError, OSError):
+            record = _RecordPart(format_version=0, status="failed", error=f"{RECORD} is damaged")
+        scan = ListedScan(
+            folder,
+            self.code_of(folder, record.scan_sha256),
+            "failed",
+            comment=record.error,
+            patient=record.subject.patient,
+            eye=record.geometry.eye or record.subject.eye,
+            date=record.date or record.subject.date,
+        )
+        if record.status == "failed":
+            return scan
+        names = reading_names(folder)
+        readings = _current_readings(folder, names, record.scan_sha256)
+        is_behind = names != record.grading.readings
+        state, comment = self._state(record, readings, is_behind)
+        return replace(
+            scan,
+            state=state,
+            comment=comment,
+            has_draft=Drafts(folder, record.scan_sha256, self._grader).path.exists(),
+            doubt=_doubt(folder, record),
+            is_behind=is_behind,
+            is_format_1=record.format_version == 1,
+        )
+
+    def _state(
+        self, record: _RecordPart, readings: list[_ReadingPart], is_behind: bool
+    ) -> tuple[str, str]:
+        """A scan's state and comment. A grader's never depend on what another has done."""
+        if self._grader.adjudicates:
+            decisions = [reading for reading in readings if reading.adjudicates]
+            if decisions and (is_behind or record.grading.state == "adjudicated"):
+                return "adjudicated", decisions[-1].comment
+            if is_behind:
+                return "updating", ""
+            return ADJUDICATOR_STATES.get(record.grading.state, "read once"), ""
+        name = self._grader.name.casefold()
+        own = [r for r in readings if not r.adjudicates and r.grader.casefold() == name]
+        if not own:
+            return "to do", ""
+        reading = max(own, key=lambda each: each.based_on.revision == record.revision)
+        if reading.action != "ungradable" and reading.based_on.revision != record.revision:
+            return "check again", reading.comment
+        return STATE_OF_ACTION[reading.action], reading.comment
+
+
+def _signature(folder: str) -> tuple:
+    """Something that changes whenever a scan's row could. It uses strings, as paths are slow."""
+    try:
+        status = os.stat(f"{folder}{os.sep}{RECORD}")  # noqa: PTH116
+    except OSError:
+        return (None,)
+    listings: list[frozenset[str] | None] = []
+    for name in (READINGS, DRAFTS):
+        try:
+            listings.append(frozenset(os.listdir(f"{folder}{os.sep}{name}")))  # noqa: PTH208
+        except OSError:
+            listings.append(None)
+    return (status.st_ino, status.st_mtime_ns, status.st_size), *listings
+
+
+def _current_readings(folder: Path, names: tuple[str, ...], scan_sha256: str) -> list[_ReadingPart]:
+    found = {}
+    for name in names:
+        with suppress(ValidationError, OSError):  # the scan's warnings name a damaged reading
+            content = (folder / READINGS / f"{name}.json").read_bytes()
+            found[name] = _ReadingPart.model_validate_json(content)
+    replaced = {name for reading in found.values() for name in reading.replaces}
+    return [
+        reading
+        for name, reading in found.items()
+        if name not in replaced and not reading.conflict and reading.scan_sha256 == scan_sha256
+    ]
+
+
+def _doubt(folder: Path, record: _RecordPart) -> Doubt | None:
+    amounts = record.measurements
+    if record.grading.final:
+        try:
+            amounts = Amounts.model_validate_json((folder / AUTOMATIC_FIGURES).read_bytes())
+        except (ValidationError, OSError):
+            return None
+    for field, unit in UNITS.items():
+        if TOTAL in (by_class := getattr(amounts, field, None) or {}):
+            ranges = [by_class[key] for key in (TOTAL, PED_CLASS.key) if key in by_class]
+            if None in ranges:
+                return None
+            return Doubt(unit, by_class[TOTAL].value, sum(each.high - each.low for each in ranges))
+    return None
+
+
+def _most_doubt_first(scan: ListedScan) -> tuple:
+    """A withheld figure is wholly in doubt. Ties go by code, as names may give a visit away."""
+    if scan.doubt is None:
+        return scan.state == "failed", -1, 0, scan.code
+    return False, list(UNITS.values()).index(scan.doubt.unit), -scan.doubt.width, scan.code

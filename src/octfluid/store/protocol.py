@@ -1,0 +1,59 @@
+"""How a study is to be read: what is hidden from graders, and when two readings agree."""
+
+from pathlib import Path
+from typing import Annotated, Literal, get_args
+
+from pydantic import Field, ValidationError
+
+from octfluid.core.atomic import write_atomically
+from octfluid.core.errors import UnreadableError
+from octfluid.store.record import Model
+
+PROTOCOL = "protocol.json"
+
+Hidden = Literal["automatic", "patient", "visit"]
+HIDEABLE: tuple[Hidden, ...] = get_args(Hidden)
+
+
+class Tolerance(Model):
+    """Two readings agree when they differ by no more than this."""
+
+    label_percent: Annotated[float, Field(ge=0, le=100)] = 5.0
+    """For each class, of the pixels that either grader gave it."""
+    surface_px: Annotated[float, Field(ge=0)] = 2.0
+    """The mean distance of a surface in any one B-scan. Two pixels are some 4 to 8 µm."""
+    centre_um: Annotated[float, Field(ge=0)] = 100.0
+    """Between the centres of the grid. 100 µm is a tenth of the central subfield's width."""
+
+
+class Protocol(Model):
+    """The rules that hold for every grader of a study."""
+
+    format: Literal["octfluid-protocol"] = "octfluid-protocol"
+    format_version: Literal[1] = 1
+    hidden: tuple[Hidden, ...] = ()
+    """What the review server withholds from graders and adjudicators."""
+    tolerance: Tolerance = Tolerance()
+
+    @property
+    def hides_names(self) -> bool:
+        """Whether names of folders, and messages that may quote a file's name, are withheld."""
+        return "patient" in self.hidden or "visit" in self.hidden
+
+
+def read_protocol(study: Path) -> Protocol:
+    """A study's protocol, or the default if it has none. A damaged one never unmasks a study."""
+    try:
+        return Protocol.model_validate_json((study / PROTOCOL).read_bytes())
+    except FileNotFoundError:
+        return Protocol()
+    except ValidationError:
+        raise UnreadableError(
+            f"the study's {PROTOCOL} is damaged or from a newer octfluid: delete it, and run "
+            "`octfluid protocol` again"
+        ) from None
+
+
+def write_protocol(study: Path, protocol: Protocol) -> None:
+    """Replace a study's protocol."""
+    write_atomically(study / PROTOCOL, protocol.encode())
