@@ -25,7 +25,7 @@ COLUMNS = (
     *("ped_nl_low", "ped_nl_high", "ped_pixels", "ped_mm2", "ped_greatest_height_um"),
     *(f"ped_{circle}_nl" for circle in CIRCLES),
     *("reading", "grader", "comment", "octfluid_version"),
-    *("quality", "quality_reasons", "fovea_confidence"),
+    *("quality", "quality_reasons", "withheld", "fovea_confidence"),
 )
 LISTED_PREFIX = "list_"  # before a heading of the user's list that is also one of ours
 KEPT = "the last run failed on it, so this is the earlier result"
@@ -104,6 +104,7 @@ def _figures(found: Mapping[str, Any]) -> Row:
         "unreadable_bscans": found["bscans"].count(None),
         "quality": found.get("quality"),
         "quality_reasons": " ".join(found.get("quality_reasons", ())) or None,
+        "withheld": " ".join(found.get("withheld", ())) or None,
         "fovea_confidence": grid and grid.get("fovea_confidence"),
     }
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
 Quality = Literal["good", "poor"]
 NO_FLAW = 0  # in a map of flaws, an A-scan that can be read
 
@@ -43,8 +45,20 @@ FOLDED = Flaw(6, "folded", "the retina is folded over at the top of the picture"
 MOTION = Flaw(7, "motion", "the eye moved between B-scans")
 GREY_SCALE = Flaw(8, "grey scale", "the grey scale is not the usual one", spares_surfaces=True)
 UNFAMILIAR = Flaw(9, "unfamiliar", "the picture is unlike the scans that the method knows")
+NO_SIGNAL = Flaw(10, "no signal", "the signal is lost in noise")
 
-FLAWS = (BLINK, SHADOW, WEAK_SIGNAL, DEFOCUS, CUT_OFF, FOLDED, MOTION, GREY_SCALE, UNFAMILIAR)
+FLAWS = (
+    BLINK,
+    SHADOW,
+    WEAK_SIGNAL,
+    DEFOCUS,
+    CUT_OFF,
+    FOLDED,
+    MOTION,
+    GREY_SCALE,
+    UNFAMILIAR,
+    NO_SIGNAL,
+)
 
 
 def flaw_of(number: int) -> Flaw:
@@ -65,3 +79,22 @@ def flaw_of(number: int) -> Flaw:
     'a shadow hides the retina'
     """
     return {flaw.number: flaw for flaw in FLAWS}[int(number)]
+
+
+def hides_surfaces(flaws: np.ndarray) -> np.ndarray:
+    """Mark where in a map of flaws not even the thickness can be read.
+
+    Parameters
+    ----------
+    flaws : ndarray of uint8
+
+    Returns
+    -------
+    ndarray of bool
+
+    Examples
+    --------
+    >>> hides_surfaces(np.array([NO_FLAW, SHADOW.number, DEFOCUS.number])).tolist()
+    [False, True, False]
+    """
+    return np.isin(flaws, [flaw.number for flaw in FLAWS if not flaw.spares_surfaces])

@@ -66,11 +66,14 @@ class Segmentation:
         The method's own labels, once `labels` has been corrected.
     bruch : surface
         Bruch's membrane. NaN throughout for a method that does not trace it.
-    automatic_rpe, automatic_bruch : surface or None
+    automatic_ilm, automatic_rpe, automatic_bruch : surface or None
         The method's own surfaces, once `labels` has been corrected.
     flaws : ndarray of uint8, (B-scan, A-scan)
         0 where an A-scan can be read, otherwise the number of a `core.quality.Flaw`. The labels and
         surfaces there are the method's best guess, on which `measure` bases no figure.
+    predates_quality : bool
+        True for a stored result of version 1. Its quality was never judged, so it has no flaws and
+        keeps all its figures.
 
     Examples
     --------
@@ -95,6 +98,8 @@ class Segmentation:
     automatic_rpe: np.ndarray | None = None
     automatic_bruch: np.ndarray | None = None
     flaws: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint8))
+    automatic_ilm: np.ndarray | None = None
+    predates_quality: bool = False
 
     def __post_init__(self) -> None:
         bscans, _, columns = self.scan.shape
@@ -105,7 +110,7 @@ class Segmentation:
         object.__setattr__(self, "warnings", tuple(self.warnings))
         for name in ("labels", "doubt", "automatic_labels"):
             self._check_and_freeze(name, self.scan.shape, np.uint8)
-        for name in ("ilm", "rpe", "bruch", "automatic_rpe", "automatic_bruch"):
+        for name in ("ilm", "rpe", "bruch", "automatic_ilm", "automatic_rpe", "automatic_bruch"):
             self._check_and_freeze(name, (bscans, columns), np.float32)
         self._check_and_freeze("readable", (bscans,), np.bool_)
         self._check_and_freeze("flaws", (bscans, columns), np.uint8)
@@ -172,9 +177,11 @@ class Segmentation:
         return replace(
             self,
             labels=self.automatic_labels,
+            ilm=self.ilm if self.automatic_ilm is None else self.automatic_ilm,
             rpe=self.rpe if self.automatic_rpe is None else self.automatic_rpe,
             bruch=self.bruch if self.automatic_bruch is None else self.automatic_bruch,
             automatic_labels=None,
+            automatic_ilm=None,
             automatic_rpe=None,
             automatic_bruch=None,
         )
@@ -184,7 +191,8 @@ class Segmentation:
 
         Where the grader changed a PED, the RPE moves to its new top, or down to Bruch's membrane
         if it was erased, so that thickness and labels still agree. The outcome depends only on
-        the automatic result and on `labels`, and not on any correction in between.
+        the automatic result and on `labels`, and not on any correction in between. A grader's
+        labels overrule the flaws, so `measure` withholds no figure for those.
 
         Parameters
         ----------
@@ -208,13 +216,14 @@ class Segmentation:
             automatic,
             labels=labels.copy(),
             automatic_labels=automatic.labels,
+            automatic_ilm=automatic.ilm,
             automatic_rpe=automatic.rpe,
             automatic_bruch=automatic.bruch,
         )
         rpe, bruch = automatic.rpe.copy(), automatic.bruch.copy()
         for index, (before, after) in enumerate(zip(automatic.labels, labels, strict=True)):
             if not np.array_equal(before == PED, after == PED):
-                surfaces = self.ilm[index], rpe[index], bruch[index]
+                surfaces = automatic.ilm[index], rpe[index], bruch[index]
                 rpe[index], bruch[index] = _follow_ped(before, after, *surfaces)
         return replace(edited, rpe=rpe, bruch=bruch)
 

@@ -8,7 +8,7 @@ import numpy as np
 from octfluid.core.errors import OctfluidError
 from octfluid.core.geometry import AXES, Geometry
 from octfluid.core.lesions import PED_CLASS
-from octfluid.core.quality import NO_FLAW
+from octfluid.core.quality import NO_FLAW, hides_surfaces
 from octfluid.core.segmentation import Segmentation
 from octfluid.measurement.etdrs import Slabs, ascan_areas, measure_zones
 from octfluid.measurement.figures import (
@@ -25,7 +25,7 @@ from octfluid.measurement.figures import (
 from octfluid.measurement.pockets import measure_pockets
 from octfluid.measurement.ranges import HIGH, LOW, VALUE, lesion_heights
 from octfluid.measurement.reasons import NO_FOVEA, NO_FOVEA_REASON, flaw_reasons
-from octfluid.measurement.withholding import THICKNESS_KEYS, Risks, flaws_of, hides_surfaces
+from octfluid.measurement.withholding import THICKNESS_KEYS, Risks, flaws_of
 from octfluid.retina.fovea import find_fovea
 
 UM_PER_MM = 1000
@@ -99,10 +99,13 @@ def measure(result: Segmentation, fovea: Sequence[float] | None = None) -> Measu
         warnings=tuple(_warnings(geometry, count, grid, fovea)),
         ped=None if ped is None else _ped_figures(ped, geometry, slabs),
     )
-    found = _withhold_flawed(found, result, Risks.of(result, heights))
+    if not result.predates_quality:
+        found = _withhold_flawed(found, result, Risks.of(result, heights))
     if found.grid and found.grid.centred_on == "scan centre":
         found = _withhold_zones(found, found.grid)
-    return replace(found, quality="poor" if found.quality_reasons else "good")
+    if found.quality_reasons:
+        return replace(found, quality="poor")
+    return replace(found, quality=None if result.predates_quality else "good")
 
 
 def _withhold_flawed(found: Measurements, result: Segmentation, risks: Risks) -> Measurements:

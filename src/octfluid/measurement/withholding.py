@@ -10,16 +10,17 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from octfluid.core.quality import BLINK, FLAWS, NO_FLAW, flaw_of
+from octfluid.core.quality import BLINK, NO_FLAW, flaw_of, hides_surfaces
 from octfluid.core.segmentation import Segmentation
 from octfluid.measurement.ranges import VALUE
 
 THICKNESS_KEYS = ("thickness", "thickness_bruch")
 
 # A figure should lie within 15% of that of a flawless scan. The rest is left to the method's noise.
-MAX_SHARE_AT_RISK = 0.08
-# Less than a cyst of 100 µm is never a cause: it would withhold every figure of 0.
-NEGLIGIBLE_UM2, NEGLIGIBLE_UM3 = 2_000.0, 500_000.0
+MAX_SHARE_AT_RISK = 0.1
+# So little is never a cause, or the least flaw would withhold every figure of 0. It is one small
+# cyst in a B-scan (µm²) and in a zone (µm³), and a few in a volume.
+NEGLIGIBLE_UM2, NEGLIGIBLE_IN_ZONE_UM3, NEGLIGIBLE_UM3 = 2_000.0, 0.5e6, 2e6
 # Unread retina that is 40% thicker or thinner than the rest then moves the mean by 8%.
 MAX_UNREAD_SHARE_FOR_THICKNESS = 0.2
 
@@ -28,9 +29,9 @@ SURROUNDINGS_UM = 300  # over which the readable A-scans beside a gap say what m
 # as much between their lines.
 UNSEEN_FROM_UM = 125
 UNSEEN_SLOPE, MAX_UNSEEN_HEIGHT_UM = 0.5, 150  # how high such a lesion is taken to be
-# The ends of a B-scan often fade or leave the picture, and seldom hold a lesion that does not reach
-# further in. This share of each end is judged by its surroundings alone.
-END_SHARE = 0.12
+# The edges of a scan often fade or leave the picture, and seldom hold a lesion that does not reach
+# further in. This share at each edge is judged by its surroundings alone.
+END_SHARE = 0.15
 # In a zone, the neighbours of a lone missing B-scan stand in for it, and err by this share of it.
 BRIDGING_ERROR = 0.35
 # The size of a scan that has no spacing, as (across the B-scans, depth, along them).
@@ -44,11 +45,6 @@ def flaws_of(result: Segmentation) -> np.ndarray:
     """A result's map of flaws, with each B-scan that has no retina marked as well."""
     unmarked = ~result.readable[:, None] & (result.flaws == NO_FLAW)
     return np.where(unmarked, np.uint8(BLINK.number), result.flaws)
-
-
-def hides_surfaces(flaws: np.ndarray) -> np.ndarray:
-    """Where in a map of flaws not even the thickness can be read."""
-    return np.isin(flaws, [flaw.number for flaw in FLAWS if not flaw.spares_surfaces])
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +92,7 @@ class Risks:
         found = {key: bounds[VALUE] * depth for key, bounds in heights.items()}
         # The lines of a star or a circle are no guide to each other.
         steps = (across if is_volume else along * scan.shape[2], along)
-        at_risk = _heights_at_risk(found, flaws != NO_FLAW, steps)
+        at_risk = _heights_at_risk(found, flaws != NO_FLAW, steps, is_volume)
         wider_gaps = ndimage.binary_opening(~result.readable, [True, True])
         bridged = np.broadcast_to((~result.readable & ~wider_gaps)[:, None], flaws.shape)
         return cls(flaws, found, at_risk, bridged, (across, depth, along), is_volume)
@@ -121,7 +117,7 @@ class Risks:
             return float((values * areas_um2).sum())
 
         weights = np.where(self.bridged, BRIDGING_ERROR, 1)
-        causes = self._lesions(integral, NEGLIGIBLE_UM3, weights=weights)
+        causes = self._lesions(integral, NEGLIGIBLE_IN_ZONE_UM3, weights=weights)
         unread = hides_surfaces(self.flaws) * weights
         if integral(unread) > MAX_UNREAD_SHARE_FOR_THICKNESS * areas_um2.sum():
             causes |= dict.fromkeys(THICKNESS_KEYS, _main_cause(self.flaws, unread, integral))
@@ -143,7 +139,10 @@ class Risks:
 
 
 def _heights_at_risk(
-    found_um: Mapping[str, np.ndarray], unread: np.ndarray, steps_um: tuple[float, float]
+    found_um: Mapping[str, np.ndarray],
+    unread: np.ndarray,
+    steps_um: tuple[float, float],
+    is_volume: bool,
 ) -> dict[str, np.ndarray]:
     """In each unread A-scan: what was found there or beside it, and what could lie unseen."""
     if unread.all() or not unread.any():
@@ -152,6 +151,9 @@ def _heights_at_risk(
     unseen = (UNSEEN_SLOPE * (distance - UNSEEN_FROM_UM)).clip(0, MAX_UNSEEN_HEIGHT_UM)
     end = round(END_SHARE * unread.shape[1])
     unseen[:, :end] = unseen[:, unread.shape[1] - end :] = 0
+    if is_volume:
+        end = int(END_SHARE * len(unread))
+        unseen[:end] = unseen[len(unread) - end :] = 0
 
     window = [2 * round(SURROUNDINGS_UM / 2 / step) + 1 for step in steps_um]
     read_share = ndimage.uniform_filter((~unread).astype(float), window)[tuple(nearest)]

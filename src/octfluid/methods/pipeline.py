@@ -9,10 +9,15 @@ import numpy as np
 
 from octfluid.core.errors import NoRetinaError
 from octfluid.core.parallel import thread_map
+from octfluid.core.quality import BLINK, MOTION, hides_surfaces
 from octfluid.core.scan import Scan
 from octfluid.core.segmentation import Algorithm, Segmentation
+from octfluid.retina.grey_scale import find_power, undo_power
+from octfluid.retina.motion import find_displaced
+from octfluid.retina.quality import judge_bscan
 
 MIN_READABLE_SHARE = 0.5  # a volume with no more readable B-scans than this fails
+GREY_SCALE_UNDONE = "The grey scale was not the usual one, and was corrected before segmenting."
 
 Plan = TypeVar("Plan")
 Evidence = TypeVar("Evidence")
@@ -30,6 +35,8 @@ class Findings:
         As in `Segmentation`.
     ilm, rpe, bruch
         Depths in pixels for every A-scan of the B-scan; NaN where a surface was not traced.
+    folded
+        The A-scans in which the retina is folded over, for a method that can tell.
     """
 
     window: tuple[slice, slice]
@@ -38,6 +45,7 @@ class Findings:
     ilm: np.ndarray | float = np.nan
     rpe: np.ndarray | float = np.nan
     bruch: np.ndarray | float = np.nan
+    folded: np.ndarray | bool = False
 
 
 class Method(ABC, Generic[Plan, Evidence]):
@@ -69,7 +77,7 @@ class Method(ABC, Generic[Plan, Evidence]):
 
 
 def run_method(method: Method[Plan, Evidence], scan: Scan, threads: int | None) -> Segmentation:
-    """Take a scan through a method's three steps.
+    """Take a scan through a method's three steps, and judge its quality.
 
     Parameters
     ----------
@@ -80,7 +88,8 @@ def run_method(method: Method[Plan, Evidence], scan: Scan, threads: int | None) 
     Returns
     -------
     Segmentation
-        A B-scan without a retina is marked as unreadable: it is missing, not dry.
+        A B-scan without a retina is marked as unreadable: it is missing, not dry. Its
+        `flaws` mark the A-scans that cannot be read.
 
     Raises
     ------
@@ -88,12 +97,14 @@ def run_method(method: Method[Plan, Evidence], scan: Scan, threads: int | None) 
         If half or more of the B-scans are unreadable.
     """
     count, _, columns = scan.shape
-    plan = method.prepare(scan)
+    power = find_power(scan.pixels)
+    usual = scan if power == 1 else _in_usual_greys(scan, power)
+    plan = method.prepare(usual)
     causes: dict[int, str] = {}
 
     def predict(index: int) -> Evidence | None:
         try:
-            return method.predict(scan.pixels[index], plan)
+            return method.predict(usual.pixels[index], plan)
         except NoRetinaError as error:
             causes[index] = str(error)
             return None
@@ -106,17 +117,42 @@ def run_method(method: Method[Plan, Evidence], scan: Scan, threads: int | None) 
 
     labels, doubt = np.zeros(scan.shape, np.uint8), np.zeros(scan.shape, np.uint8)
     ilm, rpe, bruch = (np.full((count, columns), np.nan, np.float32) for _ in range(3))
+    flaws = np.full((count, columns), BLINK.number, np.uint8)
 
     def decode(index: int) -> None:
-        found = method.decode(scan, evidence, index)
+        found = method.decode(usual, evidence, index)
         labels[index][found.window], doubt[index][found.window] = found.labels, found.doubt
         ilm[index], rpe[index], bruch[index] = found.ilm, found.rpe, found.bruch
+        surfaces = ilm[index], rpe[index], bruch[index]
+        flaws[index] = judge_bscan(usual.pixels[index], *surfaces, found.folded)
 
     thread_map(decode, np.flatnonzero(readable).tolist(), threads)
+    if scan.geometry.pattern == "volume":
+        thickness = np.where(hides_surfaces(flaws), np.nan, np.fmax(rpe, bruch) - ilm)
+        flaws[find_displaced(thickness, scan.geometry.bscan_positions(count))] = MOTION.number
     warnings = method.warnings(evidence)
+    if power != 1:
+        warnings.append(GREY_SCALE_UNDONE)
     if causes:
         numbers = ", ".join(str(index + 1) for index in sorted(causes))
         warnings.append(f"No retina was found in B-scan {numbers}: counted as missing, not as dry.")
     return Segmentation(
-        scan, method.algorithm, labels, doubt, ilm, rpe, readable, tuple(warnings), bruch=bruch
+        scan,
+        method.algorithm,
+        labels,
+        doubt,
+        ilm,
+        rpe,
+        readable,
+        tuple(warnings),
+        bruch=bruch,
+        flaws=flaws,
     )
+
+
+def _in_usual_greys(scan: Scan, power: float) -> Scan:
+    """What the method is shown. The result keeps the scan's own pixels."""
+    pixels = np.empty(scan.shape, np.uint8)
+    for index, bscan in enumerate(scan.pixels):
+        pixels[index] = undo_power(bscan, power)
+    return Scan(pixels, geometry=scan.geometry)

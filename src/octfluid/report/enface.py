@@ -12,7 +12,7 @@ from octfluid.core.lesions import PED_CLASS
 from octfluid.core.quality import FLAWS
 from octfluid.measurement.etdrs import Slabs, side_names
 from octfluid.measurement.figures import Measurements
-from octfluid.report.pictures import encode_image
+from octfluid.report.pictures import encode_image, hatching
 from octfluid.report.render import data_uri
 
 # All rise in lightness, so they read the same to colour-blind eyes and in grey.
@@ -23,8 +23,6 @@ RAMPS = {
 }
 UNREAD = (70, 45, 50)  # red, green and blue where no retina was read
 COLOUR_STEPS = 255  # of a ramp; the last entry of the palette is UNREAD
-HATCH = (240, 192, 96, 150)  # red, green, blue and opacity of the lines over unreadable parts
-HATCH_PERIOD, HATCH_WIDTH = 14, 2  # in pixels of a picture that is twice `ROWS` a side
 ROWS = 256  # of a map's picture
 SIDE_WITHOUT_SPACING = 6000.0  # such a map is drawn as a square
 
@@ -77,10 +75,7 @@ class EnFace:
         side = np.arange(2 * ROWS)
         bscans = np.rint(self._bscans_of_rows(len(side))).astype(int)
         covered = flawed[np.ix_(bscans, side * flawed.shape[1] // len(side))]
-        on_line = (side[:, None] + side) % HATCH_PERIOD < HATCH_WIDTH
-        image = Image.fromarray((covered & on_line).astype(np.uint8))
-        image.putpalette([0, 0, 0, 0, *HATCH], "RGBA")
-        return data_uri(encode_image(image, "PNG", compress_level=3), "png")
+        return data_uri(encode_image(hatching(covered), "PNG", compress_level=3), "png")
 
     def picture(self, values: np.ndarray, ramp: str, low: float, high: float) -> str:
         """A map as a data URI, blended between its B-scans, in a ramp from `low` to `high`."""

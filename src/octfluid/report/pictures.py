@@ -22,6 +22,8 @@ VITREOUS_SHOWN, CHOROID_SHOWN = 1 / 14, 1 / 9
 THUMBNAIL_SIZE = (288, 112)
 EXAMPLE_SIZE = (480, 320)
 CAPTION_HEIGHT, CAPTION_FONT_SIZE, PANEL_GAP = 24, 14, 4
+HATCH = (240, 192, 96, 150)  # red, green, blue and opacity of the lines over unreadable parts
+HATCH_PERIOD, HATCH_WIDTH = 14, 2  # pixels
 BACKGROUND = "#11161d"
 QUICK_PNG = {"compress_level": 1, "compress_type": zlib.Z_RLE}
 
@@ -55,18 +57,31 @@ def overlay(grey: np.ndarray, labels: np.ndarray) -> Image.Image:
     return Image.fromarray(picture)
 
 
+def _marked_bscan(result: Segmentation, index: int, rows: slice = slice(None)) -> Image.Image:
+    """Its overlay, hatched where it is unreadable so that no one takes that part for dry."""
+    image = overlay(result.scan.display[index, rows], result.labels[index, rows])
+    if result.flaws[index].any():
+        lines = hatching(np.broadcast_to(result.flaws[index] > 0, (image.height, image.width)))
+        image.paste(lines, mask=lines)
+    return image
+
+
+def hatching(covered: np.ndarray) -> Image.Image:
+    """A clear picture with slanting lines over the pixels that are marked."""
+    rows, columns = np.arange(len(covered))[:, None], np.arange(covered.shape[1])
+    on_line = covered & ((rows + columns) % HATCH_PERIOD < HATCH_WIDTH)
+    return Image.fromarray(on_line[..., None] * np.array(HATCH, np.uint8))
+
+
 def overlay_png(result: Segmentation) -> bytes:
     """One B-scan on its own grid, or those of a volume that hold the most fluid."""
     pixels = result.scan.display
     if len(pixels) == 1:
-        return encode_image(overlay(pixels[0], result.labels[0]), "PNG", **QUICK_PNG)
+        return encode_image(_marked_bscan(result, 0), "PNG", **QUICK_PNG)
     chosen = sorted(by_fluid(result)[:OVERLAY_BSCANS])
     rows, zoom = retina_rows(result, chosen), usual_zoom(*pixels.shape[1:])
     size = (round(pixels.shape[2] * zoom.lateral), round((rows.stop - rows.start) * zoom.depth))
-    panels = [
-        (f"B-scan {index + 1}", overlay(pixels[index, rows], result.labels[index, rows]))
-        for index in chosen
-    ]
+    panels = [(f"B-scan {index + 1}", _marked_bscan(result, index, rows)) for index in chosen]
     return _sheet(panels, 2, size)
 
 
@@ -74,7 +89,7 @@ def thumbnail_jpeg(result: Segmentation) -> bytes:
     """The wettest B-scan, small, for the study's index."""
     index = by_fluid(result)[0]
     rows = retina_rows(result, index)
-    picture = overlay(result.scan.display[index, rows], result.labels[index, rows])
+    picture = _marked_bscan(result, index, rows)
     return encode_image(
         picture.resize(THUMBNAIL_SIZE, Image.Resampling.BILINEAR), "JPEG", quality=82
     )

@@ -15,6 +15,8 @@ RPE_UM, OUTER_NUCLEAR_UM, CHOROID_UM = (-28, 0), (-150, -90), (40, 120)
 FIBRES_UM = (12, 100)  # from the ILM. Only near the disc do the nerve fibres fill this band
 MIN_RPE_CONTRAST = 0.15  # of the RPE's usual brightness, over the brighter of its neighbours
 MIN_PED_UM = 20  # of height
+MIN_OEDEMA_UM = 450  # of thickness
+MIN_CHOROID_IN_ATROPHY = 0.5  # of the RPE's usual brightness
 SMOOTHING_UM = 100  # standard deviation of a Gaussian
 MIN_DISC_WIDTH_UM = 450  # wider than the shadow of any vessel, and a quarter of a usual disc
 RING_UM = 1000  # how far round a patch the nerve fibres are sought
@@ -43,8 +45,14 @@ def lacks_rpe(projection: Projection) -> np.ndarray:
         projection.brightness(result.rpe, band) for band in (RPE_UM, OUTER_NUCLEAR_UM, CHOROID_UM)
     )
     contrast = np.minimum(in_units_of(rpe - over, rpe), in_units_of(rpe - under, rpe))
-    # Over a PED the RPE is often hard to see, but the method has told it from the disc.
-    contrast[(result.bruch - result.rpe) * projection.depth_um > MIN_PED_UM] = 1
+    # The RPE is also hard to see over a PED, under thick oedema, and in atrophy, which lets the
+    # light through to the choroid. A method that traces Bruch's membrane tells those from the disc.
+    is_diseased = (
+        ((result.bruch - result.rpe) * projection.depth_um > MIN_PED_UM)
+        | ((result.rpe - result.ilm) * projection.depth_um > MIN_OEDEMA_UM)
+        | (in_units_of(under, rpe) > MIN_CHOROID_IN_ATROPHY)
+    )
+    contrast[is_diseased & np.isfinite(result.bruch)] = 1
     contrast[np.isfinite(result.ilm) & np.isnan(result.rpe)] = 0
     return blur(projection.to_map(contrast), SMOOTHING_UM) < MIN_RPE_CONTRAST
 

@@ -48,6 +48,10 @@ class Field:
         Where it lies in the B-scan.
     floor, ceiling : float
         The grey of the vitreous, and of the brightest layers.
+    top, bottom : ndarray of int, (A-scan,)
+        The rows of `image` at which each A-scan starts and stops, clear of any padding.
+    is_inverted : bool
+        Whether the export was black on white.
     """
 
     image: np.ndarray
@@ -55,6 +59,9 @@ class Field:
     columns: slice
     floor: float
     ceiling: float
+    top: np.ndarray
+    bottom: np.ndarray
+    is_inverted: bool
 
     @property
     def span(self) -> float:
@@ -101,7 +108,7 @@ def find_field(bscan: np.ndarray) -> Field:
 
     image = np.ascontiguousarray(image)
     means = block_means(image)
-    if _is_black_on_white(means):
+    if is_inverted := _is_black_on_white(means):
         image, means = 255 - image, 255 - means
     top, bottom = _between_white_wedges(image)
     depths, starts = BLOCK * np.arange(len(means))[:, None], np.arange(0, len(top), BLOCK)
@@ -114,7 +121,7 @@ def find_field(bscan: np.ndarray) -> Field:
         depth = np.arange(len(image), dtype=np.int16)[:, None]
         image = image.copy()
         np.copyto(image, int(floor), where=(depth < top) | (depth >= bottom))
-    return Field(image, rows, columns, floor, ceiling)
+    return Field(image, rows, columns, floor, ceiling, top, bottom, is_inverted)
 
 
 def to_8_bit(bscan: np.ndarray) -> np.ndarray:
@@ -151,13 +158,14 @@ def block_means(image: np.ndarray, rows: int = BLOCK, columns: int = BLOCK) -> n
 
     Parameters
     ----------
-    image : ndarray of uint8, (depth, A-scan)
+    image : ndarray of uint8 or float32, (depth, A-scan)
     rows, columns : int
         The size of a block. Those at the far edges may be smaller.
 
     Returns
     -------
-    ndarray of uint8
+    ndarray
+        Of the same type.
 
     Examples
     --------

@@ -16,12 +16,14 @@ from scipy import ndimage, special
 
 from octfluid.core.segmentation import Segmentation
 from octfluid.retina.disc import RPE_UM, find_disc, lacks_rpe
-from octfluid.retina.projection import CELL_UM, Projection, blur, in_units_of
+from octfluid.retina.projection import CELL_UM, Projection, blur, in_units_of, typical
 
 # Bands of depth under the ILM, in µm. They are named for what lies there beside the fovea.
 INNER_LAYERS_UM = (12, 100)
 GANGLION_UM, PLEXIFORM_UM, NUCLEAR_UM = (8, 48), (56, 100), (100, 150)
 MAX_BRIGHTNESS = 1.6  # of the inner layers' usual brightness, so that exudates count for little
+ABSENT_BRIGHTNESS = 0.5  # in the same unit: that of the outer nuclear layer at a healthy fovea
+RPE_MARGIN_UM = 50  # the RPE and the bright outer layers on it
 
 SPOT_UM = 120  # standard deviation of the Gaussian over which a spot is averaged
 SWELLING_UM = 700  # the same, for the thickness of the retina round a spot
@@ -49,6 +51,7 @@ DARKNESS_FOR_DOME, DARKNESS_FOR_PIT = 0.3, 0.15
 # A cup is a dark pit too. This holds even where `find_disc` is not sure that it is one.
 NO_RPE_LOG_ODDS, NO_RPE_UM = -14.0, 400  # for no RPE at all within a Gaussian of this deviation
 NO_FOVEA_LOG_ODDS = 2.5  # the sum that the signs must pass to speak for a fovea at all
+HIDDEN_FOVEA_LOG_ODDS = 7.0  # what a faint fovea would have shown where a flaw hides the retina
 
 # Most eyes fixate near the scan's centre, and some far from it: (share of eyes, deviation in µm).
 FIXATION = ((0.8, 500), (0.2, 2000))
@@ -71,8 +74,8 @@ class Fovea(NamedTuple):
         As (B-scan, A-scan), from 0.
     confidence : float
         From 0 to 1: the share of the probability that lies within 0.5 mm of `centre`. It falls
-        when the signs are weak, when another place shows them too, and when the B-scans round
-        the centre are missing. It is not calibrated on graded volumes.
+        when the signs are weak, when another place shows them too, and when a flaw hides
+        a likely place. It is not calibrated on graded volumes.
     """
 
     centre: tuple[float, float]
@@ -103,10 +106,13 @@ def find_fovea(result: Segmentation) -> Fovea | None:
     projection = Projection.of(result)
     without_rpe = lacks_rpe(projection)
     disc = find_disc(projection, without_rpe)
-    log_odds = _log_odds(projection) + _log_prior(projection, disc)
-    log_odds += NO_RPE_LOG_ODDS * blur(without_rpe, NO_RPE_UM)
-    log_odds[np.isnan(log_odds)] = -np.inf
-    probability = np.exp(log_odds - np.logaddexp(special.logsumexp(log_odds), NO_FOVEA_LOG_ODDS))
+    log_prior = _log_prior(projection, disc)
+    log_odds = _log_odds(projection) + log_prior + NO_RPE_LOG_ODDS * blur(without_rpe, NO_RPE_UM)
+    unjudged = np.isnan(log_odds)
+    log_odds[unjudged] = -np.inf
+    hidden = np.isnan(projection.to_map(np.ones(result.ilm.shape)))
+    elsewhere = [NO_FOVEA_LOG_ODDS, *(HIDDEN_FOVEA_LOG_ODDS + log_prior[hidden])]
+    probability = np.exp(log_odds - special.logsumexp(np.append(log_odds, elsewhere)))
 
     row, column = np.unravel_index(blur(probability, SPOT_UM).argmax(), probability.shape)
     near = (
@@ -114,8 +120,9 @@ def find_fovea(result: Segmentation) -> Fovea | None:
         <= TOLERANCE_UM
     )
     confidence = float(probability[near].sum())
-    beyond_the_scan = row in (0, len(probability) - 1)  # the signs still rise at its edge
-    if confidence < MIN_CONFIDENCE or beyond_the_scan:
+    # Where the signs still rise at the edge of what was seen, the fovea lies beyond it.
+    at_edge = ndimage.binary_dilation(unjudged, border_value=1).flat[(probability * near).argmax()]
+    if confidence < MIN_CONFIDENCE or at_edge or row in (0, len(probability) - 1):
         return None
     across_um, along_um = CELL_UM * np.array(ndimage.center_of_mass(probability * near))
     bscan, ascan = projection.to_scan(across_um, along_um)
@@ -132,16 +139,25 @@ def _log_odds(projection: Projection) -> np.ndarray:
         relative = in_units_of(band, reference).clip(0, MAX_BRIGHTNESS)
         return _dip(projection.to_map(relative), DARK_RING_UM)
 
+    def layer(band_um: tuple[float, float]) -> np.ndarray:
+        """Where a thin retina ends over the band, a scar or the RPE must not pass for a layer."""
+        band = projection.brightness(result.ilm, band_um)
+        is_absent = (result.rpe - result.ilm) * projection.depth_um < band_um[1] + RPE_MARGIN_UM
+        return np.where(is_absent, np.minimum(band, ABSENT_BRIGHTNESS * typical(inner)), band)
+
     ganglion, plexiform, nuclear = (
-        darkness(projection.brightness(result.ilm, band_um), inner)
-        for band_um in (GANGLION_UM, PLEXIFORM_UM, NUCLEAR_UM)
+        darkness(layer(band_um), inner) for band_um in (GANGLION_UM, PLEXIFORM_UM, NUCLEAR_UM)
     )
     # A floater darkens the whole A-scan, from the surface to the RPE. That much is no sign.
     shadow = np.minimum(ganglion, darkness(rpe, rpe)).clip(0)
     ganglion, plexiform, nuclear = ganglion - shadow, plexiform - shadow, nuclear - shadow
 
     thickness_um = projection.to_map((result.rpe - result.ilm) * projection.depth_um)
-    swelling = in_units_of(blur(thickness_um, SWELLING_UM), thickness_um.reshape(1, -1)) - 1
+    # New vessels gather under the fovea as oedema does in it, so PED counts as swelling.
+    whole_um = projection.to_map(
+        (np.fmax(result.rpe, result.bruch) - result.ilm) * projection.depth_um
+    )
+    swelling = in_units_of(blur(whole_um, SWELLING_UM), whole_um.reshape(1, -1)) - 1
     pit_um = _dip(thickness_um, PIT_RING_UM).clip(0, PIT.limit)
     dome_um = np.nan_to_num(_dip(-thickness_um, DOME_RING_UM)).clip(0, DOME.limit)
     signs = (

@@ -1,10 +1,12 @@
 """A volume seen from the front: maps of its layers' brightness, on an even grid of cells."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
 
+from octfluid.core.quality import hides_surfaces
 from octfluid.core.segmentation import Segmentation
 
 CELL_UM = 50.0
@@ -59,6 +61,11 @@ class Projection:
         """The height of a pixel."""
         return float(self.result.scan.spacing.depth or 0)
 
+    @cached_property
+    def seen(self) -> np.ndarray:
+        """For each A-scan, whether its surfaces can be trusted."""
+        return self.result.readable[:, None] & ~hides_surfaces(self.result.flaws)
+
     def brightness(self, surface: np.ndarray, band_um: tuple[float, float]) -> np.ndarray:
         """For each A-scan, how much brighter than the vitreous a band under a surface is.
 
@@ -71,11 +78,11 @@ class Projection:
         offsets = np.arange(*band_um, SAMPLE_STEP_UM)[:, None] / self.depth_um
         rows = (np.nan_to_num(surface)[:, None] + offsets).astype(int).clip(0, pixels.shape[1] - 1)
         grey = np.take_along_axis(pixels, rows, axis=1).mean(1)
-        return np.where(np.isfinite(surface) & self.result.readable[:, None], grey, np.nan)
+        return np.where(np.isfinite(surface) & self.seen, grey, np.nan)
 
     def to_map(self, values: np.ndarray) -> np.ndarray:
         """Resample a value for each A-scan to the cells, bridging small gaps between B-scans."""
-        values = np.where(self.result.readable[:, None], values, np.nan)
+        values = np.where(self.seen, values, np.nan)
         lateral_um = float(self.result.scan.spacing.ascan or 0)
         nearest_ascans = np.rint(self.along_um / lateral_um).astype(int)
         along = _blur(values, (0, CELL_UM / 2 / lateral_um))[:, nearest_ascans]

@@ -39,6 +39,8 @@ class Revision(Model):
     octfluid_version: str
     algorithm: Algorithm
     warnings: tuple[str, ...] = ()
+    predates_quality: bool = False
+    """It comes from format 1, which did not judge the scan's quality."""
 
 
 def reading_names(folder: Path) -> tuple[str, ...]:
@@ -74,6 +76,7 @@ class History:
             octfluid_version=octfluid_version,
             algorithm=result.algorithm,
             warnings=result.warnings,
+            predates_quality=result.predates_quality,
         )
         arrays = {name: getattr(result, name) for name in REVISION_ARRAYS}
         digest = hashlib.sha256(revision.encode())
@@ -139,7 +142,13 @@ class History:
         if name not in self._arrays:
             self._arrays[name] = decode_arrays(self._read(f"{AUTOMATIC}/{name}.npz"))
         arrays = {key: array for key, array in self._arrays[name].items() if key in REVISION_ARRAYS}
-        return Segmentation(scan, revision.algorithm, warnings=revision.warnings, **arrays)
+        return Segmentation(
+            scan,
+            revision.algorithm,
+            warnings=revision.warnings,
+            predates_quality=revision.predates_quality,
+            **arrays,
+        )
 
     def apply(self, reading: Reading, automatic: Segmentation) -> Segmentation:
         """An automatic result as a reading has it.
@@ -158,11 +167,12 @@ class History:
             labels[(automatic.labels == PED) & (labels == 0)] = PED
         not_seen_by_both = ~(seen.readable & automatic.readable)
         labels[not_seen_by_both] = automatic.labels[not_seen_by_both]
+        corrected = automatic.correct(labels)
         surfaces: dict = {
-            name: with_depths(getattr(automatic, name), bscans)
+            name: with_depths(getattr(corrected, name), bscans)
             for name, bscans in reading.surfaces.items()
         }
-        return replace(automatic.correct(labels), **surfaces)
+        return replace(corrected, **surfaces)
 
     def _read(self, path: str) -> bytes:
         if path in self.unwritten:

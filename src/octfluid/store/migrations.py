@@ -110,6 +110,7 @@ def _add_format_1(history: History, folder: Path, record: Result) -> Basis:
         arrays["rpe"],
         arrays["readable"],
         tuple(json.loads((folder / RECORD).read_bytes())["method_warnings"]),
+        predates_quality=True,
     )
     basis = Basis(revision=history.add_automatic(automatic, record.octfluid_version))
     if record.correction is None:

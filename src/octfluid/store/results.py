@@ -148,14 +148,21 @@ class StoredScan:
     def measure(self, final: Final) -> Measurements:
         """The figures of a final result."""
         grid = (self.record.measurements or {}).get("grid")
-        if final.fovea or not (self.record.pixels_withheld and grid):
+        if final.fovea or not (grid and self._keeps_centre(grid["centred_on"], final)):
             return measure(final.result, final.fovea)
-        # The fovea cannot be found again in blank pixels, so the grid stays where it is.
-        if grid["centred_on"] == "scan centre":
-            return measure(final.result)
         found = measure(final.result, grid["centre"])
         assert found.grid is not None
-        return replace(found, grid=replace(found.grid, centred_on=grid["centred_on"]))
+        kept = {"centred_on": grid["centred_on"], "fovea_confidence": grid.get("fovea_confidence")}
+        return replace(found, grid=replace(found.grid, **kept))
+
+    def _keeps_centre(self, centred_on: str, final: Final) -> bool:
+        """Whether the grid stays where the record has it.
+
+        A result of format 1 keeps its figures, and no fovea can be found again in blank pixels.
+        """
+        if final.result.predates_quality:
+            return centred_on != "user"
+        return self.record.pixels_withheld and centred_on != "scan centre"
 
 
 def _before(folder: Path) -> list[tuple[Path, Result]]:
