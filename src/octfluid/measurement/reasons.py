@@ -12,7 +12,7 @@ from octfluid.measurement.withholding import THICKNESS_KEYS
 NO_FOVEA = "the fovea could not be placed"
 NO_FOVEA_REASON = (
     "The fovea could not be placed, so the figures of the zones and the central thickness are "
-    "withheld. Give it with --fovea B,A, or move the grid on the scan's page."
+    "withheld. Give it with --fovea B,A, or move the grid in `octfluid review`."
 )
 OVERRULED = "A grader has read the scan, so the figures are given all the same."
 MOST_RUNS = 4  # of B-scans that a sentence lists
