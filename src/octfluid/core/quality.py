@@ -36,7 +36,7 @@ class Flaw:
         return self.name.replace(" ", "_")
 
 
-BLINK = Flaw(1, "blink", "a blink or a loss of signal leaves no retina to see")
+BLINK = Flaw(1, "blink", "no retina can be seen, as in a blink")
 SHADOW = Flaw(2, "shadow", "a shadow hides the retina")
 WEAK_SIGNAL = Flaw(3, "weak signal", "the signal is too weak", spares_surfaces=True)
 DEFOCUS = Flaw(4, "defocus", "the picture is out of focus", spares_surfaces=True)
