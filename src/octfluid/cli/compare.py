@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from octfluid.cli import options
-from octfluid.cli.terminal import print_table
+from octfluid.cli.terminal import print_table, say
 
 if TYPE_CHECKING:
     from octfluid.analysis.follow_up import Course
@@ -45,7 +45,7 @@ def compare(
     from octfluid.report.comparisons import make_comparison
 
     chosen = Options.of(repeatability, dry_below)
-    for reason in make_comparison(results, output, chosen, _print_course):
+    for reason in make_comparison(results, output, chosen, _print_course, say):
         print(f"left out: {reason}")
     print(f"\nEvery zone is in {output / 'compare.csv'}. Open {output / 'compare.html'}")
 

@@ -6,6 +6,7 @@ study finds the comparison by the note, and writes it again.
 
 import hashlib
 import os
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -45,7 +46,11 @@ class Note(Model):
 
 
 def make_comparison(
-    paths: Sequence[Path], output: Path, options: Options, on_course: Callable[[Course], None]
+    paths: Sequence[Path],
+    output: Path,
+    options: Options,
+    on_course: Callable[[Course], None],
+    warn: Callable[[str], None] = warnings.warn,
 ) -> list[str]:
     """Write compare.csv and the pages, and have the studies keep them up to date.
 
@@ -57,28 +62,30 @@ def make_comparison(
     options : Options
     on_course : callable
         Hears of each eye.
+    warn : callable
+        Hears of each study that cannot be written to, and so cannot keep it up to date.
 
     Returns
     -------
     list of str
-        Lines for the user: each result that was left out, and each study that cannot be written.
+        Each result that was left out, with the reason.
     """
     one_eye = names_one_eye(paths)
     find_eyes(paths, one_eye)  # so that bad input is refused before a folder is made
     make_output_folder(output)
-    output, lines = output.resolve(), []
+    output = output.resolve()
     # The notes come first, so that a reading which arrives meanwhile is not missed.
     for study in dict.fromkeys(map(_study_of, paths)):
         try:
             _leave_note(study, output)
         except OSError:
-            lines.append(f"{study.name} is read-only, so run `compare` again if it changes")
+            warn(f"{study.name} is read-only, so run `compare` again if it changes")
     with comparison_lock(output):
-        return write_comparison(paths, one_eye, options, output, on_course) + lines
+        return write_comparison(paths, one_eye, options, output, on_course)
 
 
 def compare_results(paths: Sequence[Path], output: Path) -> tuple[list[Course], list[str]]:
-    """The same with the default options. It returns every eye, and the lines for the user."""
+    """The same with the default options. It returns every eye, and what was left out."""
     courses: list[Course] = []
     return courses, make_comparison(paths, output, Options(), courses.append)
 

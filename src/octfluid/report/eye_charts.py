@@ -22,6 +22,8 @@ SIZE_INCHES = (6.6, 2.3)
 MARGINS = {"left": 0.095, "right": 0.985, "top": 0.97, "bottom": 0.33}
 FONT_POINTS, LABEL_POINTS = 9, 8
 HEADROOM = 1.2  # over the highest value, for its label
+# The y axis reaches at least this far, so that a few specks do not look like a large change.
+LEAST_TOP = {"nL": 10, "mm²": 0.02, "px": 500, "µm": 300}
 SIDE_ROOM = 0.06  # share of the time axis, before the first visit and after the last
 LEVEL_LABEL_WIDTH, SLANTED_LABEL_WIDTH = 0.14, 0.045  # shares of the time axis
 LABEL_DROP = 0.06  # share of the chart's height
@@ -68,7 +70,7 @@ def chart(course: Course, series: Sequence[Change], label: str, colour: str | No
         axes = drawing.subplots()
         middle = (times[0] + times[-1]) / 2
         axes.set_xlim(middle - span * (0.5 + SIDE_ROOM), middle + span * (0.5 + SIDE_ROOM))
-        axes.set_ylim(0, HEADROOM * (max(filter(None, values), default=0) or 1))
+        axes.set_ylim(0, HEADROOM * max(LEAST_TOP[unit], *filter(None, values), 0))
         _style_axes(axes, f"{label} ({unit})")
         _label_visits(axes, course, times)
         _draw_lines(axes, series, times, values, colour or TEXT)
