@@ -154,6 +154,14 @@ def test_linear_pixels_are_shown_to_the_method_in_the_usual_greys(line, power):
     assert not result.flaws.any()
 
 
+def test_linear_pixels_in_8_bits_cannot_show_that_an_eye_is_dry(line):
+    linear = (line.scan.pixels / 255) ** 4
+    dry = replace(line, labels=np.zeros_like(line.labels))
+    assert measure(judged(dry, linear)).fluid_pixels == 0
+    found = measure(judged(dry, (255 * linear).astype(np.uint8)))
+    assert found.withheld["fluid"] == quality.GREY_SCALE.cause
+
+
 def test_a_black_vitreous_is_corrected_far_less_than_linear_pixels(line):
     assert find_power((line.scan.pixels - 45.0).clip(0)) < 1.7
 

@@ -8,15 +8,19 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from octfluid.core.errors import NoRetinaError
+from octfluid.core.lesions import is_fluid
 from octfluid.core.parallel import thread_map
-from octfluid.core.quality import BLINK, MOTION, hides_surfaces
+from octfluid.core.quality import BLINK, GREY_SCALE, MOTION, NO_FLAW, hides_surfaces
 from octfluid.core.scan import Scan
 from octfluid.core.segmentation import Algorithm, Segmentation
-from octfluid.retina.grey_scale import find_power, undo_power
+from octfluid.retina.grey_scale import find_power, has_lost_darks, undo_power
 from octfluid.retina.motion import find_displaced
 from octfluid.retina.quality import judge_bscan
 
 MIN_READABLE_SHARE = 0.5  # a volume with no more readable B-scans than this fails
+# Without the darkest greys small cysts are lost. That matters unless this much of the retina is
+# fluid, as in a large oedema.
+MIN_FLUID_WITHOUT_DARKS = 0.03
 GREY_SCALE_UNDONE = "The grey scale was not the usual one, and was corrected before segmenting."
 
 Plan = TypeVar("Plan")
@@ -127,6 +131,10 @@ def run_method(method: Method[Plan, Evidence], scan: Scan, threads: int | None) 
         flaws[index] = judge_bscan(usual.pixels[index], *surfaces, found.folded)
 
     thread_map(decode, np.flatnonzero(readable).tolist(), threads)
+    if has_lost_darks(scan.pixels, power) and (
+        np.count_nonzero(is_fluid(labels)) < MIN_FLUID_WITHOUT_DARKS * np.nansum(rpe - ilm)
+    ):
+        flaws[flaws == NO_FLAW] = GREY_SCALE.number
     if scan.geometry.pattern == "volume":
         thickness = np.where(hides_surfaces(flaws), np.nan, np.fmax(rpe, bruch) - ilm)
         flaws[find_displaced(thickness, scan.geometry.bscan_positions(count))] = MOTION.number

@@ -36,6 +36,10 @@ POWER_PER_SPECKLE = 1.5
 # wholly undone. The ramps between them keep results from jumping.
 POWERS, SHARES_UNDONE = (0.72, 0.8, 1.4, 1.7), (1, 0, 0, 1)
 POWER_LIMITS = (0.25, 6.0)
+# A whole number's darkest step stands for all that rounds to it. As 0, its root would be far
+# blacker than that of the next step.
+DARKEST_STEP = 0.35
+MIN_POWER_FOR_LOSS, MAX_SHARE_IN_TWO_GREYS = 2.5, 0.2
 FIRST_ROOTS = (1, 2, 4)  # tried in turn, since linear pixels may be too dark to show a retina
 
 
@@ -85,7 +89,7 @@ def undo_power(bscan: np.ndarray, power: float) -> np.ndarray:
 
     Examples
     --------
-    >>> undo_power(np.array([[0, 4, 100]]), 2).tolist()
+    >>> undo_power(np.array([[0.0, 4, 100]]), 2).tolist()
     [[0, 51, 255]]
     """
     if power == 1:
@@ -93,8 +97,33 @@ def undo_power(bscan: np.ndarray, power: float) -> np.ndarray:
     low, high = grey_limits(bscan)
     if not high > low:
         return np.zeros(bscan.shape, np.uint8)
-    shares = ((bscan - np.float32(low)) / np.float32(high - low)).clip(0, 1)
+    least = DARKEST_STEP if bscan.dtype.kind in "ui" else 0
+    shares = (bscan - np.float32(low)).clip(least) / np.float32(high - low)
     return stretch(shares ** (1 / power), 0, 1)
+
+
+def has_lost_darks(pixels: np.ndarray, power: float) -> bool:
+    """Whether linear pixels were stored in so few steps that fluid and dim tissue share a grey.
+
+    Parameters
+    ----------
+    pixels : ndarray, (B-scan, depth, A-scan)
+    power : float
+        As `find_power` gives it.
+
+    Returns
+    -------
+    bool
+
+    Examples
+    --------
+    >>> linear = np.linspace(0, 1, 100) ** 4
+    >>> has_lost_darks(linear, 4), has_lost_darks((255 * linear).astype(np.uint8), 4)
+    (False, True)
+    """
+    if pixels.dtype.kind not in "ui" or power < MIN_POWER_FOR_LOSS:
+        return False
+    return bool(np.mean(pixels <= int(pixels.min()) + 1) > MAX_SHARE_IN_TWO_GREYS)
 
 
 def _typical_power(bscans: list[np.ndarray]) -> float:
