@@ -20,10 +20,11 @@ from octfluid.methods.pipeline import GREY_SCALE_UNDONE, Findings, Method, run_m
 from octfluid.phantom import Disease, make_phantom
 from octfluid.retina.field import find_field
 from octfluid.retina.fovea import find_fovea
-from octfluid.retina.grey_scale import find_power
+from octfluid.retina.grey_scale import find_power, undo_power
 from octfluid.retina.motion import find_displaced
 from octfluid.retina.presence import require_layers
 from octfluid.retina.quality import judge_bscan
+from octfluid.retina.signs import find_signs
 
 SHADOW = quality.SHADOW
 
@@ -162,8 +163,15 @@ def test_linear_pixels_in_8_bits_cannot_show_that_an_eye_is_dry(line):
     assert found.withheld["fluid"] == quality.GREY_SCALE.cause
 
 
-def test_a_black_vitreous_is_corrected_far_less_than_linear_pixels(line):
-    assert find_power((line.scan.pixels - 45.0).clip(0)) < 1.7
+def test_a_black_vitreous_does_not_get_the_tissue_washed_out(line):
+    usual = line.scan.pixels[0]
+    clipped = (usual - 45.0).clip(0)
+    corrected = undo_power(clipped, find_power(clipped[None]))
+    before, after = (
+        find_signs(find_field(bscan), line.ilm[0], line.rpe[0], line.bruch[0]).tissue
+        for bscan in (usual, corrected)
+    )
+    assert after == pytest.approx(before, rel=0.25)
 
 
 @pytest.mark.parametrize("moved", [slice(0), slice(12, 13), slice(10, 14)])
