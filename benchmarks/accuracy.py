@@ -1,20 +1,44 @@
-"""The figures of docs/accuracy.md, on the test patients.
+"""The figures of docs/accuracy.md. Each patient is scored by the fold that never saw them.
 
-python benchmarks/accuracy.py           # the methods without training, and the shipped model
-python benchmarks/accuracy.py runs      # also the models of train_shipped.py in that folder
+python benchmarks/accuracy.py runs              # after train_shipped.py
+python benchmarks/accuracy.py runs net ncm      # some of: net, variants, ncm
 """
 
+import io
 import sys
 from pathlib import Path
 
 import numpy as np
-from corpus import items
-from scoring import Scorer
+from corpus import FOLDS
+from ensemble import Ensemble
+from PIL import Image
+from scoring import Scorer, dice_by_patient
 from sklearn.cluster import KMeans
 
 from octfluid import segment
 from octfluid.methods.ncm import MAX_ITER, segment_ncm
 from octfluid.neutrosophic import cmeans
+
+
+def jpeg(image):
+    buffer = io.BytesIO()
+    Image.fromarray(image).save(buffer, "JPEG", quality=75)
+    return np.asarray(Image.open(buffer))
+
+
+def enlarge(image):
+    size = (2 * image.shape[1], 2 * image.shape[0])
+    return np.asarray(Image.fromarray(image).resize(size, Image.Resampling.BICUBIC))
+
+
+# How a picture is altered, and how its mask is brought back.
+EXPORTS = {
+    "mirrored": (np.fliplr, np.fliplr),
+    "JPEG 75": (jpeg, np.asarray),
+    "white frame": (lambda a: np.pad(a, 30, constant_values=255), lambda a: a[30:-30, 30:-30]),
+    "black-on-white": (lambda a: 255 - a, np.asarray),
+    "enlarged 2×": (enlarge, lambda a: a[::2, ::2]),
+}
 
 
 def fuzzy_clusters(truth, counts, start):
@@ -24,63 +48,85 @@ def fuzzy_clusters(truth, counts, start):
 
 
 def hard_clusters(truth, counts, start):
-    model = KMeans(len(start), init=start, n_init=1, max_iter=MAX_ITER).fit(
-        truth, sample_weight=counts
-    )
-    centres = np.sort(model.cluster_centers_, axis=0)
+    model = KMeans(len(start), init=start, n_init=1, max_iter=MAX_ITER)
+    centres = np.sort(model.fit(truth, sample_weight=counts).cluster_centers_, axis=0)
     nearest = np.eye(len(centres))[np.abs(truth - centres.T).argmin(1)]
     return centres, cmeans.Memberships(nearest, 0 * counts, 0 * counts)
 
 
-def scorer(method="net", model=None):
-    return Scorer(lambda scan, item: segment(scan, method, model=model), "test")
+def row(*cells):
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
 
-def row(name, scores, typed=False, duke=None):
-    dice = [np.mean(list((duke or scores).duke_by_eye().values())), scores.cirrus()]
-    dice += [scores.by_type(label) if typed else np.nan for label in (1, 2)]
-    cells = [f"{value:.3f}".replace("nan", "–") for value in dice]
-    cells += [f"{100 * scores.flagged(kind):.0f}%" for kind in ("NORMAL", "DME", "CSR")]
-    print(f"| {name} | {' | '.join(cells)} |", flush=True)
+def cross_validated(runs, stage):
+    return Scorer(lambda scan, item: segment(scan, model=runs / f"{stage}{item.fold}.onnx"))
 
 
-def details(name, scores, duke):
-    (ilm, rpe), lines = scores.surface_errors()
-    print(f"\n{name}")
-    print("  Duke by eye:", {eye: round(float(d), 3) for eye, d in duke.duke_by_eye().items()})
-    print(f"  ILM {ilm:.2f} px, RPE {rpe:.2f} px, on {lines} scans")
-    print(f"  healthy 49-line volume: {scores.healthy_volume_nl():.2f} nL")
-    sets = {name: (scores, scores.graded(name)) for name in ("cirrus", "kermany_masks", None)}
-    for collection, (source, scans) in (sets | {"duke": (duke, items("duke"))}).items():
-        held, patients = source.range_coverage(scans)
-        figures = f"AUROC {source.auroc(scans):.3f}; range holds {held} of {patients}"
-        print(f"  {collection or 'both'}: {figures}")
-    print("  with its own mask:", {k: round(v, 3) for k, v in scores.robustness().items()})
-    print("  unreadable:", [item.name for item, found in scores.results.items() if found is None])
+def doubt_and_surfaces(scores):
+    for collection in ("cirrus", "kermany_masks", "duke", None):
+        scans = scores.graded(collection)
+        held, patients = scores.range_coverage(scans)
+        row(collection or "all", f"AUROC {scores.auroc(scans):.3f}", f"holds {held} of {patients}")
+    _, (ilm, rpe), count = scores.surface_errors()
+    row(f"ILM {ilm:.2f} px", f"RPE {rpe:.2f} px", f"{count} scans")
 
 
-def main(runs):
-    net, ncm = scorer(), scorer("ncm")
-    folds = net
-    if runs:
-        folds = Scorer(
-            lambda scan, item: segment(scan, model=runs / f"without-{item.case}.onnx"), "test"
-        )
-    else:
-        print(
-            "Without a folder of runs, the network's Duke figures are on eyes it was trained on.\n"
-        )
-    print("| | Duke | Cirrus | IRF | SRF | healthy flagged | DME flagged | CSR flagged |")
-    row("net", net, True, folds)
-    row("ncm", ncm)
-    for name, cluster in (("FCM", fuzzy_clusters), ("k-means", hard_clusters)):
-        row(name, Scorer(lambda scan, item, cluster=cluster: segment_ncm(scan, 1, cluster), "test"))
-    row("paper", scorer("paper"))
-    for name in ("first", "intensity", "spectralis") if runs else ():
-        row(name, scorer(model=runs / f"{name}.onnx"), True)
-    details("net", net, folds)
-    details("ncm", ncm, ncm)
+def exports(scores):
+    """The Dice of each altered scan's fluid with that of the scan itself."""
+    scans = [item for item in scores.graded() if scores.fluid(item).any()][::4]
+    for name, (alter, restore) in EXPORTS.items():
+        masks = []
+        for item in scans:
+            plain, altered = scores.fluid(item), scores.run(alter(item.image()), item)
+            masks.append(
+                (item.case, plain, restore(altered.fluid[0]) if altered else plain & False)
+            )
+        row(name, f"{dice_by_patient(masks).value:.3f}")
+
+
+def net(runs):
+    scores = cross_validated(runs, "fold")
+    for name, figure in scores.dice().items():
+        row(name, figure, f"{figure.by_patient:.2f}", figure.patients)
+    row("Duke by eye", *(f"{dice:.2f}" for dice in scores.duke_by_eye().values()))
+    for name, figure in scores.presence().items():
+        row(name, f"{figure.value:.1%} ({figure.low:.1%} to {figure.high:.1%})", figure.patients)
+    doubt_and_surfaces(scores)
+    exports(scores)
+    print("Unreadable:", [item.name for item, found in scores.results.items() if found is None])
+
+
+def variants(runs):
+    """What the self-taught stage, mirror averaging and an ensemble add."""
+
+    def averaged(stages, mirrored):
+        teams = {k: Ensemble([runs / f"{s}{k}.onnx" for s in stages], mirrored) for k in FOLDS}
+        return Scorer(lambda scan, item: teams[item.fold].segment(scan))
+
+    for name, scores in {
+        "graders' masks alone": cross_validated(runs, "first"),
+        "with mirror averaging": averaged(["fold"], mirrored=True),
+        "both stages averaged": averaged(["first", "fold"], mirrored=False),
+    }.items():
+        row(name, *(f"{figure.value:.3f}" for figure in scores.dice().values()))
+
+
+def ncm(runs):
+    methods = {
+        "ncm": Scorer(lambda scan, item: segment(scan, "ncm")),
+        "fuzzy c-means": Scorer(lambda scan, item: segment_ncm(scan, 1, fuzzy_clusters)),
+        "k-means": Scorer(lambda scan, item: segment_ncm(scan, 1, hard_clusters)),
+        "paper": Scorer(lambda scan, item: segment(scan, "paper")),
+    }
+    for name, scores in methods.items():
+        flagged = scores.flagged(scores.diagnosed("NORMAL")).value
+        row(name, scores.duke(), scores.cirrus(), f"{flagged:.0%}")
+    doubt_and_surfaces(methods["ncm"])
+    exports(methods["ncm"])
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]) if sys.argv[1:] else None)
+    parts = {part.__name__: part for part in (net, variants, ncm)}
+    for wanted in sys.argv[2:] or parts:
+        print(f"\n{wanted}")
+        parts[wanted](Path(sys.argv[1]))

@@ -82,7 +82,7 @@ def pools(examples, self_taught):
         pool(other("complete"), 0.11, 0.05),
         pool(other("partial"), 0.035),
         pool(lambda item: item.collection == "duke", 0.12, 0.03),
-        pool(other("dry", "NORMAL"), 0.14, 0.5),
+        pool(other("dry", "NORMAL"), 0.16, 0.42),
         pool(other("NO_DME"), 0.04, 0.15),
         pool(has_disc, 0.02),
         pool(other("CNV"), 0.1 * unmasked),

@@ -86,6 +86,15 @@ def _speckle(grey: np.ndarray, random: Random) -> np.ndarray:
     return grey + strength * smooth_noise(random, grain, grey.shape)
 
 
+def _coarse_speckle(grey: np.ndarray, random: Random) -> np.ndarray:
+    """An unaveraged scan on a viewer's screen: dark nuclear layers, in grains the size of cysts."""
+    grey = grey.clip(0) ** random.uniform(1.0, 1.9) + grey.clip(None, 0)
+    size = random.uniform([1.8, 1.2], [3.5, 2.8])
+    grain = (int(grey.shape[0] / size[0]), int(grey.shape[1] / size[1]))
+    strength = random.uniform(0.03, 0.08) + random.uniform(0.05, 0.25) * grey.clip(0, 0.5)
+    return grey + strength * smooth_noise(random, grain, grey.shape)
+
+
 def _haze(grey: np.ndarray, random: Random) -> np.ndarray:
     """A weak signal leaves the vitreous grey over a black depth."""
     rows, columns = grey.shape
@@ -118,7 +127,8 @@ CHANGES: list[tuple[Callable[[np.ndarray, Random], np.ndarray], float]] = [
     (_floater_shadow, 0.12),
     (_defocus, 0.25),
     (_grey_curve, 0.85),
-    (_speckle, 0.4),
+    (_coarse_speckle, 0.15),
+    (_speckle, 0.33),
     (_haze, 0.1),
     (_dimming, 0.08),
     (_clipping, 0.15),

@@ -31,9 +31,10 @@ OFF_RETINA_SHARE = 0.12  # their middle lies far above or below the retina
 CLOUDY_SHARE = 0.12
 BRIGHT_CHOROID_SHARE = 0.12
 MISSIZED_SHARE = 0.1  # far too large or too small, for the head that judges the scale
+BLOCKY_SHARE = 0.4  # of those are not interpolated, lest blur alone give the scale away
 STEEP_SHARE = 0.1  # as in a myopic eye, or a wide scan
 
-DEPTH_OCTAVES, LATERAL_OCTAVES = 0.45, 0.8
+DEPTH_OCTAVES, LATERAL_OCTAVES = 0.55, 0.8
 USUAL_SLOPE, STEEP_SLOPE = 0.45, 2.5  # rows for each column
 CURVATURE = 0.002  # rows for each column squared
 RIPPLE = 3.0  # pixels of smooth, random displacement
@@ -62,7 +63,8 @@ def random_crop(example: Example, shape: Shape, random: Random, drawn_share: flo
         if missized
         else around_zero(random, DEPTH_OCTAVES)
     )
-    grey, target = _sample(canvas, *_warp(centre, shape, 2**octaves, random))
+    blocky = missized and random.random() < BLOCKY_SHARE
+    grey, target = _sample(canvas, *_warp(centre, shape, 2**octaves, random), blocky)
     return Crop(restyle(grey, random), target, example.magnification + octaves)
 
 
@@ -135,12 +137,15 @@ def _warp(
     return rows, columns
 
 
-def _sample(canvas: Canvas, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _sample(
+    canvas: Canvas, rows: np.ndarray, columns: np.ndarray, blocky: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
     """Pixels and sets at the given places. Outside the canvas it is dark, and holds no lesion."""
     height, width = canvas.grey.shape
     grid = np.stack([columns * (2 / width) - 1, rows * (2 / height) - 1], -1, dtype=np.float32)
     source = torch.from_numpy(np.ascontiguousarray(canvas.grey, np.float32))[None, None]
-    grey = functional.grid_sample(source, torch.from_numpy(grid)[None], align_corners=False)
+    mode = "nearest" if blocky else "bilinear"
+    grey = functional.grid_sample(source, torch.from_numpy(grid)[None], mode, align_corners=False)
 
     y, x = np.floor(rows).astype(np.int32), np.floor(columns).astype(np.int32)
     target = canvas.target[y.clip(0, height - 1), x.clip(0, width - 1)]
