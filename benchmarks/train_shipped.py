@@ -37,6 +37,7 @@ class Stage:
     folds: tuple[int, ...]  # whose patients it learns from
     after: str | None = None  # gives the starting weights
     self_taught: bool = False  # whether those weights also label what no grader marked
+    left_out: str | None = None  # a collection
 
 
 def others(fold):
@@ -51,6 +52,7 @@ STAGES = {
         f"fold{k}": Stage(Schedule(1400, 2e-3, seed=30 + k), others(k), f"first{k}", True)
         for k in FOLDS
     },
+    "without-duke": Stage(Schedule(800, seed=40), FOLDS, left_out="duke"),
 }
 
 
@@ -117,7 +119,7 @@ def stage_examples(stage, start):
     scans = [
         item
         for item in items(folds=stage.folds)
-        if item.name not in MISLEADING and item.collection != "duke_volumes"
+        if item.name not in MISLEADING and item.collection not in ("duke_volumes", stage.left_out)
     ]
     if not stage.self_taught:
         return {item: first_example(item, first_surfaces(item)) for item in scans}

@@ -11,6 +11,7 @@ from scipy import ndimage
 from octfluid.core.lesions import IRF, PED, SRF, is_fluid
 from octfluid.measurement.ranges import DOUBTFUL
 from octfluid.methods.bruch import stiffen_bruch
+from octfluid.methods.cavities import fill_cavities
 from octfluid.methods.decoding import decode_bscan
 from octfluid.methods.layers import trace_layers
 from octfluid.methods.model import Prediction
@@ -140,3 +141,22 @@ def test_bruchs_membrane_bridges_a_place_where_it_was_lost():
     _, rpe, bruch = stiffen_bruch(odds).surfaces
     assert rpe[100] == 70
     np.testing.assert_allclose(bruch, 120, atol=1)
+
+
+@pytest.mark.parametrize("lined_by_fluid", [True, False])
+def test_a_cavity_in_the_retina_is_a_cyst_only_if_fluid_lines_it(lined_by_fluid):
+    over = 4 * (np.array([10, 70, 70])[:, None, None] - np.indices((80, 100))[0] - 0.5)
+    over[0, 40:50, 40:60] = 3
+    fluid = np.full((ROWS, COLUMNS), -9, np.float32)
+    fluid[60:120, 60:140] = 5 if lined_by_fluid else -9
+    fluid[80:100, 80:120] = -3
+    prediction = Prediction(fluid, over[0], over, np.zeros((2, 100)), 0)
+    filled = fill_cavities(prediction, trace_layers(prediction)).fluid
+    assert (filled[80:100, 80:120] > 0).all() == (filled > 0).any() == lined_by_fluid
+
+
+@pytest.mark.parametrize(("width", "label"), [(6, 0), (40, PED)])
+def test_a_spike_is_no_ped(width, label):
+    odds = plain()
+    odds.surfaces[1, 100 : 100 + width], odds.ped[60:120, 100 : 100 + width] = 60, 5
+    assert decode(odds).labels[100, 102] == label

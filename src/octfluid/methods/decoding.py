@@ -14,12 +14,13 @@ from octfluid.methods.odds import Odds
 from octfluid.methods.pipeline import Findings
 
 # Sizes are in pixels of the working grid, about 4 µm deep by 11 µm wide. The evidence for
-# something is the sum of its pixels' log-odds.
+# something is the sum of its pixels' log-odds. The limits were chosen on the cross-validated scans.
 MIN_POCKET_EVIDENCE = 8.0
 MIN_BSCAN_EVIDENCE = 100.0
 MIN_SRF_EVIDENCE = 100.0
 MIN_PED_HEIGHT = 2.0
 MIN_PED_EVIDENCE = 30.0
+MAX_PED_STEEPNESS = 3.0  # mean height over width; a steeper spike is a surface that went astray
 MIXED_SHARE = 0.3  # a pocket with this much of the rarer type keeps both types
 
 EVEN_CHANCE = 0.5  # of being wrong, which is an indeterminacy of 1
@@ -68,9 +69,13 @@ def _rpe_over_ped(
     rpe: np.ndarray, bruch: np.ndarray, ped: np.ndarray, zoom: tuple[float, float]
 ) -> np.ndarray:
     """The RPE lies on Bruch's membrane, but for the mounds that have enough evidence."""
-    mounds, _ = ndimage.label((bruch - rpe) * zoom[0] >= MIN_PED_HEIGHT)
-    evidence = np.bincount(mounds, ped.clip(0).sum(0) * zoom[0] * zoom[1])
-    return np.where((mounds > 0) & (evidence[mounds] >= MIN_PED_EVIDENCE), rpe, bruch)
+    heights = (bruch - rpe) * zoom[0]
+    mounds, _ = ndimage.label(heights >= MIN_PED_HEIGHT)
+    evidence = np.bincount(mounds, ped.clip(0).sum(0) * zoom[0] * zoom[1])[mounds]
+    widths = np.bincount(mounds)[mounds]
+    mean_heights = np.bincount(mounds, np.nan_to_num(heights))[mounds] / widths
+    is_mound = mean_heights <= MAX_PED_STEEPNESS * widths * zoom[1]
+    return np.where((mounds > 0) & (evidence >= MIN_PED_EVIDENCE) & is_mound, rpe, bruch)
 
 
 def _judge_pockets(wet: np.ndarray, evidence: np.ndarray, subretinal: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from octfluid.core.errors import NoRetinaError
 from octfluid.core.scan import Scan
 from octfluid.core.segmentation import Algorithm, Segmentation
 from octfluid.methods.bruch import stiffen_bruch
+from octfluid.methods.cavities import fill_cavities
 from octfluid.methods.decoding import decode_bscan
 from octfluid.methods.layers import Layers, trace_layers
 from octfluid.methods.model import STRIDE, Model, Prediction, load_model
@@ -80,6 +81,7 @@ class NetMethod(Method[Zoom, Odds]):
         prediction, band = self._look(view)
         layers = trace_layers(prediction)
         _require_retina(view, band, layers)
+        prediction = fill_cavities(prediction, layers)
         odds = restore_odds(prediction, layers, view, band, bscan.shape[1])
         # A model that knows no PED has one outer surface, which may rightly run over drusen.
         return stiffen_bruch(odds) if self.model.finds_ped else odds
