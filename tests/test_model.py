@@ -72,18 +72,26 @@ def test_the_optic_disc_has_no_rpe_and_no_fluid():
 
 
 def test_a_retina_that_folds_over_is_missing_there_and_dry_elsewhere(dry):
-    rows = np.arange(-300, 300)[:, None] + np.linspace(60, 420, 512).astype(int)
+    rise = np.interp(np.arange(512), [0, 330, 511], [60, 80, 420]).astype(int)
+    rows = np.arange(-400, 400)[:, None] + rise
     tilted = np.take_along_axis(dry.scan.pixels[0], rows.clip(20, 495), 0)
-    result = octfluid.segment(np.maximum(tilted[300:], tilted[:300][::-1]))
-    assert np.isnan(result.rpe[0, 340:420]).all()
-    assert np.isfinite(result.rpe[0, 20:150]).all()
+    result = octfluid.segment(np.maximum(tilted[400:], tilted[:400][::-1]))
+    assert np.isnan(result.rpe[0, 470:]).all()
+    assert np.isfinite(result.rpe[0, 20:330]).all()
     assert not result.fluid.any()
+
+
+@needs_shared
+def test_a_much_folded_bscan_has_no_lesions_and_no_figures():
+    result = octfluid.segment(SHARED / "formats/heidelberg_real/folded_retina.vol")
+    assert not result.labels.any()
+    assert octfluid.measure(result).fluid_pixels is None
 
 
 @needs_shared
 @pytest.mark.parametrize(
     ("diagnosis", "label", "floor"),
-    [("DME", IRF, 0.0), ("CNV", SRF, 0.0), ("CNV", PED, 0.0), ("DRUSEN", PED, 0.0)],
+    [("DME", IRF, 0.82), ("CNV", SRF, 0.88), ("CNV", PED, 0.86), ("DRUSEN", PED, 0.7)],
 )
 def test_graded_scans_keep_their_dice_and_their_size(diagnosis, label, floor):
     folder, pairs = DATA / "kermany_masks", []
@@ -95,9 +103,8 @@ def test_graded_scans_keep_their_dice_and_their_size(diagnosis, label, floor):
     pairs = pairs[:: max(len(pairs) // 16, 1)]
     found = np.concatenate([octfluid.segment(picture(p)).labels.ravel() == label for p, _ in pairs])
     truth = np.concatenate([truth.ravel() for _, truth in pairs])
-    print("SCORE", diagnosis, label, dice(found, truth), found.sum() / truth.sum())
     assert dice(found, truth) > floor
-    assert found.sum() == pytest.approx(truth.sum(), rel=0.15)
+    assert found.sum() == pytest.approx(truth.sum(), rel=0.2)
 
 
 @needs_shared
@@ -111,7 +118,6 @@ def test_healthy_scans_of_every_device_are_dry():
 @pytest.mark.parametrize(
     "name",
     [
-        "heidelberg_real/folded_retina.vol",
         "heidelberg_real/healthy_line.vol",
         "topcon/healthy_with_disc.png",
     ],

@@ -23,6 +23,10 @@ MIN_PED_EVIDENCE = 30.0
 MAX_PED_STEEPNESS = 3.0  # mean height over width; a steeper spike is a surface that went astray
 MIXED_SHARE = 0.3  # a pocket with this much of the rarer type keeps both types
 
+# With more of its A-scans folded over, a B-scan is so steep that the rest is misread as well.
+# All of it then counts as folded, and so as missing.
+MAX_FOLDED_SHARE = 0.3
+
 EVEN_CHANCE = 0.5  # of being wrong, which is an indeterminacy of 1
 LONE_POCKET_CHANCE = 0.3  # the least for a pocket that neither neighbouring B-scan shows
 
@@ -42,6 +46,10 @@ def decode_bscan(odds: Odds, neighbours: Sequence[Neighbour], finds_ped: bool) -
     finds_ped
         Whether the model reports PED and Bruch's membrane.
     """
+    if odds.folded.mean() > MAX_FOLDED_SHARE:
+        nothing = np.zeros(odds.fluid.shape, np.uint8)
+        window, (ilm, _, bruch) = (odds.rows, slice(None)), odds.surfaces
+        return Findings(window, nothing, nothing, ilm, bruch, bruch, folded=True)
     if len(neighbours) == 2:
         odds = share_fluid(smooth_surfaces(odds, *neighbours), *neighbours)
     ilm, rpe, bruch = odds.surfaces
@@ -62,7 +70,8 @@ def decode_bscan(odds: Odds, neighbours: Sequence[Neighbour], finds_ped: bool) -
     wrong[:, np.isnan(rpe)] = 0  # in the disc and where nothing was read, nothing is measured
     doubt = np.rint(np.minimum(wrong / EVEN_CHANCE, 1) * DOUBT_STEPS).astype(np.uint8)
     window = (odds.rows, slice(None))
-    return Findings(window, labels, doubt, ilm, rpe, bruch if finds_ped else np.nan)
+    traced = bruch if finds_ped else np.nan
+    return Findings(window, labels, doubt, ilm, rpe, traced, odds.folded)
 
 
 def _rpe_over_ped(
