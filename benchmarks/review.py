@@ -5,7 +5,8 @@ python benchmarks/review.py --scans 1000 --only list
 
 The cubes are phantoms of 128 × 1024 × 512 with their true masks, so no network runs. The list is
 of one 49-B-scan record, copied with other names and ranges: the list reads nothing else. Times are
-taken inside the page, from the key to the frame that shows its result.
+taken inside the page, from the key to the frame that shows its result. The next cube is opened once
+the server has read it ahead, as it does while a grader looks at the one before.
 """
 
 import argparse
@@ -16,12 +17,13 @@ import statistics
 import subprocess
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+import psutil
 from playwright.sync_api import sync_playwright
 from speed import COMMAND
 
@@ -32,7 +34,6 @@ from octfluid.phantom import Disease, make_phantom
 CUBE, LISTED_SHAPE = (128, 1024, 512), (49, 120, 128)
 DIFFERENT_BSCANS = 8  # each is repeated, since drawing 128 takes minutes
 CUBES = 3
-READING_S = 8  # a grader looks at a cube for at least this long, while the next is read ahead
 LAPTOP = {"width": 1366, "height": 768}
 
 # Does `act`, and gives the ms until `isDone` holds in a frame that has been drawn.
@@ -46,6 +47,9 @@ window.timed = async (act, isDone) => {
 };
 window.press = (key) =>
   document.body.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
+performance.setResourceTimingBufferSize(10000);
+window.preparedScans = () =>
+  performance.getEntriesByType("resource").filter(({ name }) => name.endsWith("/prepare")).length;
 window.shown = () => document.querySelector("#bscan .pane")?.dataset.shown;
 """
 STEP = "(index) => timed(() => press('ArrowRight'), () => shown() === String(index))"
@@ -122,33 +126,50 @@ def reviewing(study, browser):
             server.kill()
 
 
-def report(what, times_ms):
-    median, load = statistics.median(times_ms), os.getloadavg()[0]
-    print(f"| {what} | {median:,.0f} ms | {max(times_ms):,.0f} ms | {load:.1f} |", flush=True)
+def cpu_seconds():
+    """What the server, the browser and its driver have used so far."""
+    used = 0.0
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            used += sum(process.cpu_times()[:4])  # with the children that it has waited for
+    return used
+
+
+def report(what, times_ms, cpu_s):
+    """On a busy machine the times mean little, but the CPU time still does."""
+    figures = (statistics.median(times_ms), max(times_ms), 1000 * cpu_s / len(times_ms))
+    cells = " | ".join(f"{figure:,.0f} ms" for figure in figures)
+    print(f"| {what} | {cells} | {os.getloadavg()[0]:.1f} |", flush=True)
+
+
+def time_in_page(page, script, arguments):
+    """The ms that the script gives for each argument, and the CPU seconds of them all."""
+    before = cpu_seconds()
+    return [page.evaluate(script, argument) for argument in arguments], cpu_seconds() - before
 
 
 def time_cubes(folder, browser):
     with reviewing(make_study(folder, CUBE, CUBES), browser) as (page, _):
-        report("Open a cube that was not read ahead", [page.evaluate(OPEN, "Enter")])
-        time.sleep(READING_S)
-        page.evaluate("timed(() => press('Home'), () => shown() === '0')")
-        report("Step one B-scan", [page.evaluate(STEP, index) for index in range(1, CUBE[0])])
-        opened = []
-        for _ in range(CUBES - 1):
-            time.sleep(READING_S)
-            opened.append(page.evaluate(OPEN, "a"))
-        report("Approve, and open the next cube", opened)
+        report("Open the first cube at once", *time_in_page(page, OPEN, ["Enter"]))
+        for cube in range(1, CUBES):
+            page.wait_for_function("(count) => preparedScans() > count", arg=cube, polling=500)
+            if cube == 1:
+                page.evaluate("timed(() => press('Home'), () => shown() === '0')")
+                report("Step one B-scan", *time_in_page(page, STEP, range(1, CUBE[0])))
+            report("Approve, and open the next cube", *time_in_page(page, OPEN, ["a"]))
 
 
 def time_list(folder, browser, count):
-    with reviewing(make_long_list(folder, count), browser) as (page, start_s):
-        report(f"Start the command on {count:,} scans", [1000 * start_s])
+    study, before = make_long_list(folder, count), cpu_seconds()
+    with reviewing(study, browser) as (page, start_s):
+        report(f"Start on {count:,} scans", [1000 * start_s], cpu_seconds() - before)
+        before = cpu_seconds()
         page.reload()
         page.wait_for_selector("a.row")
-        report("Load the list", [page.evaluate("performance.now()")])
+        report("Load the list", [page.evaluate("performance.now()")], cpu_seconds() - before)
         for what, act in LIST_ACTIONS.items():
             script = f"(turn) => timed(() => {{ {act} }}, () => true)"
-            report(what, [page.evaluate(script, turn) for turn in range(6)])
+            report(what, *time_in_page(page, script, range(6)))
 
 
 def main():
@@ -156,7 +177,8 @@ def main():
     parser.add_argument("--scans", type=int, default=10_000)
     parser.add_argument("--only", choices=["cubes", "list"])
     given = parser.parse_args()
-    print(f"| Action | Median | Slowest | Load, on {os.cpu_count()} cores |\n|---|---|---|---|")
+    print(f"| Action | Median | Slowest | Mean CPU time | Load, on {os.cpu_count()} cores |")
+    print("|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as name, sync_playwright() as playwright:
         browser = playwright.chromium.launch(
             executable_path=shutil.which("chromium"),
