@@ -4,16 +4,20 @@ import csv
 import json
 import shutil
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from conftest import read_csv, summary
-from studies import SPACING, Page, readings, record, save_scan
+from hypothesis import given, settings
+from hypothesis.strategies import integers, lists, tuples
+from studies import SPACING, Page, readings, record, save_scan, tiny_scan
 from typer.testing import CliRunner
 
 from octfluid import OctfluidError, correct_result, open_result, segment_study
 from octfluid.cli import app
+from octfluid.core.quality import SHADOW
 from octfluid.review.app import make_app
 from octfluid.review.merge import merge_readings
 from octfluid.review.server import ReviewServer
@@ -183,8 +187,8 @@ def test_a_damaged_protocol_unmasks_nothing(study):
     with reviewing(study) as client:
         (study / "protocol.json").write_text('{"hidden": ["patient"')
         assert "damaged" in client.get("scans").json["error"]
+    write_protocol(study, Protocol())
     with pytest.raises(OctfluidError, match="--hide takes"):
-        write_protocol(study, Protocol())
         command("protocol", study, "--hide", "patients")
 
 
@@ -261,6 +265,58 @@ def test_marks_that_do_not_fit_are_refused(study, marks):
         for what in ("draft", "readings"):
             assert client.send(what, client.open(FIRST), **marks).status_code == 400
         assert client.rows()[FIRST]["state"] == "to do"
+
+
+@pytest.mark.parametrize("hidden", [(), ("automatic",)])
+def test_any_marks_come_back_as_they_were_saved(study, hidden):
+    write_protocol(study, Protocol(hidden=hidden))
+    start = open_result(study / FIRST).labels * (not hidden)
+    block = tuples(integers(0, 2), integers(0, 47), integers(0, 63), integers(0, 3))
+
+    @settings(max_examples=10)
+    @given(lists(block, max_size=4))
+    def comes_back(blocks):
+        labels = start.copy()
+        for bscan, row, column, label in blocks:
+            labels[bscan, row : row + 9, column : column + 30] = label
+        marks = {str(index): list(runs) for index, runs in changed_bscans(labels, start).items()}
+        client.send("draft", client.open(FIRST), bscans=marks)
+        loaded = client.open(FIRST)
+        assert (loaded["marks"]["bscans"], loaded["isDraft"]) == (marks, bool(marks))
+
+    with reviewing(study) as client:
+        comes_back()
+
+
+def test_the_rpe_follows_a_ped_while_it_is_dragged_elsewhere(study):
+    labels = open_result(study / FIRST).labels.copy()
+    labels[0, 36:40, 40:50] = 3
+    marks = {"bscans": changed_bscans(labels, open_result(study / FIRST).labels)}
+    marks["surfaces"] = {"rpe": {2: [38.0] * 64}}
+    with reviewing(study) as client:
+        followed = client.send("figures", client.open(FIRST), **marks).json["surfaces"]["rpe"]
+        client.send("readings", client.open(FIRST), **marks)
+    assert (list(followed), followed["0"][45]) == (["0"], 36)
+    assert open_result(study / FIRST).rpe[:, 45].tolist() == [36, 40, 38]
+
+
+def test_a_poor_scan_comes_first_and_a_reading_releases_its_figures(
+    rerun, grey_method, monkeypatch
+):
+    def with_shadow(scan, *options):
+        result = grey_method(scan, *options)
+        is_second = np.array_equal(scan.pixels, tiny_scan(1, 3))
+        return replace(result, flaws=np.full_like(result.flaws, SHADOW.number * is_second))
+
+    monkeypatch.setattr("octfluid.study.job.segment_scan", with_shadow)
+    study = rerun()
+    with reviewing(study) as client:
+        assert [row["isWithheld"] for row in client.rows().values()] == [True, False]
+        good, poor = (client.send("figures", client.open(name)).json for name in (FIRST, SECOND))
+        assert (good["isPoor"], poor["isPoor"]) == (False, True)
+        assert 'data-total="fluid"' not in poor["figures"]
+        client.send("readings", client.open(SECOND))
+    assert float(summary(study)[SECOND]["fluid_nl"]) > 0
 
 
 def test_a_full_disk_is_reported_and_keeps_the_last_draft(study, monkeypatch):

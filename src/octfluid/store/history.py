@@ -2,7 +2,6 @@
 
 import hashlib
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -20,7 +19,7 @@ from octfluid.store.reading import (
     Reading,
     identifier_of,
     with_bscans,
-    with_depths,
+    with_surfaces,
 )
 from octfluid.store.record import FORMAT_VERSION, IDENTIFIER_LENGTH, Model
 
@@ -167,12 +166,7 @@ class History:
             labels[(automatic.labels == PED) & (labels == 0)] = PED
         not_seen_by_both = ~(seen.readable & automatic.readable)
         labels[not_seen_by_both] = automatic.labels[not_seen_by_both]
-        corrected = automatic.correct(labels)
-        surfaces: dict = {
-            name: with_depths(getattr(corrected, name), bscans)
-            for name, bscans in reading.surfaces.items()
-        }
-        return replace(corrected, **surfaces)
+        return with_surfaces(automatic.correct(labels), reading.surfaces)
 
     def _read(self, path: str) -> bytes:
         if path in self.unwritten:

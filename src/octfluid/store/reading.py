@@ -6,6 +6,7 @@ and merging copies is copying files.
 
 import hashlib
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Annotated, Literal, get_args
 
 import numpy as np
@@ -13,6 +14,7 @@ from pydantic import AwareDatetime, Field, NonNegativeInt
 
 from octfluid.core.errors import OctfluidError, UnreadableError
 from octfluid.core.lesions import LESION_CLASSES
+from octfluid.core.segmentation import Segmentation
 from octfluid.store.frozen import FrozenMapping
 from octfluid.store.protocol import Hidden
 from octfluid.store.record import (
@@ -147,7 +149,19 @@ def with_bscans(labels: np.ndarray, bscans: Mapping[int, Sequence[int]]) -> np.n
     return labels
 
 
-def with_depths(surface: np.ndarray, bscans: Mapping[int, Depths]) -> np.ndarray:
+def with_surfaces(result: Segmentation, moved: Surfaces) -> Segmentation:
+    """A result with the surfaces that a grader moved. The RPE stays between the other two."""
+    if not moved:
+        return result
+    ilm, rpe, bruch = (
+        _with_depths(getattr(result, name), moved.get(name, {})) for name in SURFACES
+    )
+    # An edit of PED that was made after a drag may have taken the RPE across the dragged surface.
+    rpe = np.where(rpe > bruch, bruch, np.where(rpe < ilm, ilm, rpe))
+    return replace(result, ilm=ilm, rpe=rpe, bruch=bruch)
+
+
+def _with_depths(surface: np.ndarray, bscans: Mapping[int, Depths]) -> np.ndarray:
     """A copy of `surface` with some B-scans replaced."""
     surface = surface.copy()
     for index, depths in bscans.items():
