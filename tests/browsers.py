@@ -1,7 +1,6 @@
 """A real browser for the tests of pages, and what a person does in the viewer.
 
-The browser is Chromium, which OCTFLUID_CHROMIUM names if it is not on the PATH. With
-OCTFLUID_FIREFOX set to a Firefox program, the tests drive that one instead, by WebDriver BiDi.
+The browser is Chromium, which OCTFLUID_CHROMIUM names if it is not on the PATH.
 """
 
 import os
@@ -20,8 +19,6 @@ expect.set_options(timeout=PATIENCE_MS)
 
 
 def launch(playwright):
-    if firefox := os.environ.get("OCTFLUID_FIREFOX"):
-        return playwright.firefox.launch(channel="moz-firefox", executable_path=firefox)
     names = [
         os.environ.get("OCTFLUID_CHROMIUM", ""),
         "chromium",

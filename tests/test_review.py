@@ -175,7 +175,7 @@ def test_a_masked_study_gives_away_no_mask_patient_or_visit(study):
         # The two visits differ in their masks and pixels alone.
         assert first["data"] == second["data"]
         assert client.send("figures", first).json == figures
-        for path in ("doubt/0.png", "match"):
+        for path in ("doubt/0", "match"):
             assert client.get(f"scans/{second['row']['code']}/{path}").status_code in (400, 404)
         client.send("readings", second, bscans={0: [0, 100, 2, 5, 0, 48 * 64 - 105]})
         assert list(client.open(SECOND)["marks"]["bscans"]) == ["0"]

@@ -104,10 +104,10 @@ def _api(session: Session, on_page_seen: Callable[[], None]) -> Blueprint:
     def load(code: str) -> dict[str, Any]:
         return session.load(code)
 
-    @api.get("/scans/<code>/<any(bscan, doubt, fundus):kind>/<int:index>.png")
+    @api.get("/scans/<code>/<any(bscan, doubt, fundus):kind>/<int:index>")
     def picture(code: str, kind: str, index: int) -> Response:
-        content = session.picture(code, kind, index) or abort(HTTPStatus.NOT_FOUND)
-        return Response(content, mimetype="image/png")
+        found = session.picture(code, kind, index) or abort(HTTPStatus.NOT_FOUND)
+        return Response(found.content, mimetype=found.media_type)
 
     @api.get("/scans/<code>/match")
     def match_previous(code: str) -> dict[str, Any]:

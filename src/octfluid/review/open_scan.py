@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -30,6 +30,13 @@ from octfluid.store.results import StoredScan
 
 # This scan, the next, and the previous visit of each. A cube of 128 × 1024 × 512 takes 270 MB.
 SCANS_IN_MEMORY = 4
+
+
+class Picture(NamedTuple):
+    """An image file."""
+
+    content: bytes
+    media_type: str
 
 
 class OpenScan:
@@ -60,20 +67,22 @@ class OpenScan:
         """What the viewer needs, with the B-scans in the order in which they matter."""
         return viewer_data(self.start, self._start_runs) | {"order": self._by_importance()}
 
-    def picture(self, kind: str, index: int) -> bytes | None:
-        """A "bscan", its "doubt" or the "fundus" as a PNG, if there is one."""
+    def picture(self, kind: str, index: int) -> Picture | None:
+        """A "bscan", its "doubt" or the "fundus" as an image file, if there is one."""
         scan = self.automatic.scan
         if index >= scan.shape[0]:
             return None
         if kind == "doubt":
-            return None if self.starts_empty else doubt_png(self.automatic.doubt[index])
+            if self.starts_empty:
+                return None
+            return Picture(doubt_png(self.automatic.doubt[index]), "image/png")
         pixels = scan.display[index]
         if kind == "fundus":
             if scan.fundus is None:
                 return None
             pixels = scan.fundus.image
         # Speckle hardly compresses, and trying takes longer than sending it.
-        return encode_image(Image.fromarray(pixels), "PNG", compress_level=0)
+        return Picture(encode_image(Image.fromarray(pixels), "BMP"), "image/bmp")
 
     def check(self, marks: Marks) -> None:
         """Refuse marks that do not fit this scan."""

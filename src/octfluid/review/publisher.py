@@ -20,6 +20,7 @@ from octfluid.store.study_folder import SUMMARY
 # Writing the summary reads every record. The rest between two writes is this many times as long
 # as a write took, so that a large study does not keep a core busy.
 REST_FACTOR = 10
+HEAD_START_S = 1.5  # in which the next scan opens, before a finished one is measured again
 
 
 class Publisher:
@@ -39,6 +40,7 @@ class Publisher:
         self._waiting: queue.SimpleQueue[Path | None] = queue.SimpleQueue()
         self._summary_is_outdated = False
         self._rest_until = -math.inf
+        self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="publisher", daemon=True)
 
     def start(self, folders: Iterable[Path]) -> None:
@@ -53,6 +55,7 @@ class Publisher:
 
     def stop(self) -> None:
         """Finish all that is waiting."""
+        self._stopping.set()
         self._waiting.put(None)
         self._thread.join()
 
@@ -78,6 +81,8 @@ class Publisher:
         if needs_it():
             self._summary_is_outdated = True
             withdraw(folder)
+            if self._waiting.empty():
+                self._stopping.wait(HEAD_START_S)
             with ScanFolder.locked(folder) as locked:
                 if needs_it():  # unless another grader's server was quicker
                     republish(locked, scan_files)

@@ -12,7 +12,7 @@ from octfluid.analysis.registration import BscanMatch, match_bscans
 from octfluid.core.errors import OctfluidError
 from octfluid.report.scan_files import scan_files
 from octfluid.review.marks import Marks, Submission
-from octfluid.review.open_scan import OpenScan, OpenScans
+from octfluid.review.open_scan import OpenScan, OpenScans, Picture
 from octfluid.review.publisher import Publisher
 from octfluid.review.work import Work
 from octfluid.review.worklist import ListedScan, Worklist
@@ -106,8 +106,8 @@ class Session:
         scan.data  # noqa: B018 (it is cached)
         scan.figures(None)
 
-    def picture(self, code: str, kind: str, index: int) -> bytes | None:
-        """One of a scan's pictures as a PNG, or None if there is none or it is hidden."""
+    def picture(self, code: str, kind: str, index: int) -> Picture | None:
+        """One of a scan's pictures, or None if there is none or it is hidden."""
         return self._open(code).picture(kind, index)
 
     def figures(self, code: str, submission: Submission) -> dict[str, Any]:

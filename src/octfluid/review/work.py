@@ -8,10 +8,10 @@ from octfluid.core.errors import OctfluidError
 from octfluid.review.marks import Marks, Submission
 from octfluid.review.open_scan import OpenScan
 from octfluid.store.drafts import Drafts, content_name
-from octfluid.store.grading import Grader, Verdict, add_reading, own_readings
+from octfluid.store.grading import Grader, append_reading, own_readings
 from octfluid.store.history import current_readings
 from octfluid.store.protocol import Protocol
-from octfluid.store.reading import Action, Reading, check_comment, identifier_of, with_bscans
+from octfluid.store.reading import Action, Reading, check_comment, identifier_of
 from octfluid.store.record import Basis
 
 OTHER_METHOD = (
@@ -95,24 +95,16 @@ class Work:
 
     def finish(self, submission: Submission) -> None:
         """Add a page's marks to the scan's history as a reading, and end the draft."""
-        reading, marks = self.as_reading(submission), submission.marks
+        reading = self.as_reading(submission)
         self._require_present(submission, reading)
         if self._draft and not self._can_show(self._draft):
             self._drafts.keep(self._draft)
         # A grader who never saw the automatic mask has not approved it, even if theirs is equal.
         is_edit = reading.bscans or reading.surfaces or reading.fovea or self._scan.starts_empty
         action: Action = "ungradable" if submission.ungradable else "edit" if is_edit else "approve"
-        verdict = Verdict(
-            action,
-            reading.based_on,
-            with_bscans(self._scan.automatic.labels, reading.bscans),
-            reading.surfaces,
-            marks.fovea,
-            reading.comment,
-            hidden=reading.hidden,
-            clears_comment=True,
-        )
-        add_reading(self._scan.stored, self._grader, verdict)
+        own = own_readings(self._scan.stored, self._grader, self._scan.automatic.typed)
+        finished = reading.model_copy(update={"action": action, "replaces": tuple(own)})
+        append_reading(self._scan.stored, finished, own, clears_comment=True)
         self._drafts.delete()
 
     def delete_version(self, name: str) -> None:

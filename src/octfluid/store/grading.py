@@ -7,7 +7,6 @@ import numpy as np
 
 from octfluid.core.errors import OctfluidError
 from octfluid.store.history import current_readings
-from octfluid.store.protocol import Hidden
 from octfluid.store.reading import (
     UNNAMED,
     Action,
@@ -39,8 +38,6 @@ class Verdict:
     comment: str = ""
     conflict: str | None = None  # why it must be kept without counting
     file_sha256: str | None = None
-    hidden: tuple[Hidden, ...] = ()  # as in `Reading`
-    clears_comment: bool = False  # otherwise, having no comment is not by itself a change
 
 
 def own_readings(stored: StoredScan, grader: Grader, typed: bool) -> dict[str, Reading]:
@@ -106,16 +103,36 @@ def add_reading(stored: StoredScan, grader: Grader, verdict: Verdict) -> str:
         fovea=verdict.fovea,
         run_fovea=stored.record.settings.fovea,
         file_sha256=verdict.file_sha256,
-        hidden=verdict.hidden,
     )
     if verdict.action != "ungradable":
         stored.history.apply(reading, automatic)  # raises if the marks do not fit the scan
+    return append_reading(stored, reading, own)
+
+
+def append_reading(
+    stored: StoredScan, reading: Reading, own: dict[str, Reading], clears_comment: bool = False
+) -> str:
+    """Write a reading whose marks are known to fit the scan, unless it repeats the grader's last.
+
+    Parameters
+    ----------
+    stored : StoredScan
+        Of a folder that the caller has locked.
+    reading : Reading
+    own : dict of str to Reading
+        As `own_readings` gives them.
+    clears_comment : bool
+        Whether having no comment is by itself a change.
+
+    Returns
+    -------
+    str
+        The reading's name.
+    """
     for name, earlier in own.items():
-        same_comment = earlier.comment == verdict.comment or not (
-            verdict.comment or verdict.clears_comment
-        )
+        same_comment = earlier.comment == reading.comment or not (reading.comment or clears_comment)
         is_repeated = same_comment and _marks_the_same(earlier, reading)
-        if is_repeated and (verdict.conflict or len(own) == 1):
+        if is_repeated and (reading.conflict or len(own) == 1):
             return name
     name = stored.history.add_reading(reading)
     stored.history.write()

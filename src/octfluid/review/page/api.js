@@ -31,7 +31,7 @@ export async function request(method, path, body, signal) {
 /** A scan with this grader's work on it, as `Session.load` gives it, and `scan` made from it. */
 export async function loadScan(code) {
   const loaded = await request("GET", `scans/${code}`);
-  const pictureUrl = (kind, index) => `api/scans/${code}/${kind}/${index}.png`;
+  const pictureUrl = (kind, index) => `api/scans/${code}/${kind}/${index}`;
   return { ...loaded, scan: await Scan.load(loaded.data, pictureUrl) };
 }
 

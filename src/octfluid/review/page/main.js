@@ -45,9 +45,10 @@ async function openScan(code) {
   document.body.dataset.view = "scan";
   editor = new Editor(loaded, page);
   showView("scan");
-  // Once this scan is measured, the server has time for those that come next.
+  // Once this scan is shown and measured, the server has time for those that come next.
   const opened = editor;
-  opened.figures.measure().then(async () => {
+  const isShown = loaded.scan.picture("bscan", viewer.index).decode();
+  Promise.allSettled([isShown, opened.figures.measure()]).then(async () => {
     const next = opened === editor && worklist.next(code);
     if (next) await prepareScan(next.code);
     if (opened === editor && loaded.previous && !Comparison.wantsPrevious) {
