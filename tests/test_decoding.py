@@ -160,3 +160,11 @@ def test_a_spike_is_no_ped(width, label):
     odds = plain()
     odds.surfaces[1, 100 : 100 + width], odds.ped[60:120, 100 : 100 + width] = 60, 5
     assert decode(odds).labels[100, 102] == label
+
+
+@pytest.mark.parametrize(("odds", "label"), [(0.4, 0), (8.0, IRF)])
+def test_beside_the_optic_disc_only_a_clear_pocket_stands(odds, label):
+    evidence = with_pocket(odds)
+    assert decode(evidence).labels[70, 100] == IRF
+    evidence.surfaces[1:, 170:] = np.nan
+    assert decode(evidence).labels[70, 100] == label

@@ -122,7 +122,7 @@ def test_healthy_scans_of_every_device_are_dry():
         "topcon/healthy_with_disc.png",
     ],
 )
-def test_dry_eyes_that_were_never_trained_on_are_dry(name):
+def test_dry_eyes_with_a_disc_are_dry(name):
     assert not octfluid.segment(SHARED / "formats" / name).fluid.any()
 
 

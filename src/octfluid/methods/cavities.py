@@ -1,4 +1,4 @@
-"""The middle of a giant cyst, which looks just like the vitreous, or like the dark under the choroid."""
+"""The middle of a giant cyst, which is as dark and empty as the vitreous."""
 
 import numpy as np
 from scipy import ndimage

@@ -16,7 +16,9 @@ from octfluid.methods.pipeline import Findings
 # Sizes are in pixels of the working grid, about 4 µm deep by 11 µm wide. The evidence for
 # something is the sum of its pixels' log-odds. The limits were chosen on the cross-validated scans.
 MIN_POCKET_EVIDENCE = 8.0
-MIN_BSCAN_EVIDENCE = 100.0
+MIN_BSCAN_EVIDENCE = 50.0
+# Within about a millimetre of the optic disc, vessels and steep layers mimic small cysts.
+BESIDE_DISC, MIN_EVIDENCE_BESIDE_DISC = 100, 300.0
 MIN_SRF_EVIDENCE = 100.0
 MIN_PED_HEIGHT = 2.0
 MIN_PED_EVIDENCE = 30.0
@@ -58,7 +60,9 @@ def decode_bscan(odds: Odds, neighbours: Sequence[Neighbour], finds_ped: bool) -
         rpe = _rpe_over_ped(rpe, bruch, ped, odds.zoom)
     in_retina = odds.between(ilm, rpe)
     evidence = fluid * (odds.zoom[0] * odds.zoom[1])
-    labels = _judge_pockets((fluid > 0) & in_retina, evidence, odds.subretinal)
+    in_disc = np.isfinite(ilm) & np.isnan(rpe)
+    beside_disc = ndimage.maximum_filter1d(in_disc, round(2 * BESIDE_DISC / odds.zoom[1]))
+    labels = _judge_pockets((fluid > 0) & in_retina, evidence, odds.subretinal, beside_disc)
 
     wrong = chance_wrong(odds, in_retina)
     wrong[(fluid > 0) & (labels == 0)] = EVEN_CHANCE  # overruled, so it still widens the range
@@ -87,7 +91,9 @@ def _rpe_over_ped(
     return np.where((mounds > 0) & (evidence >= MIN_PED_EVIDENCE) & is_mound, rpe, bruch)
 
 
-def _judge_pockets(wet: np.ndarray, evidence: np.ndarray, subretinal: np.ndarray) -> np.ndarray:
+def _judge_pockets(
+    wet: np.ndarray, evidence: np.ndarray, subretinal: np.ndarray, beside_disc: np.ndarray
+) -> np.ndarray:
     """Drop faint specks, and give each pocket one type unless it clearly holds both."""
     labels = np.zeros(wet.shape, np.uint8)
     evidence, votes = evidence[wet], subretinal[wet]
@@ -97,7 +103,9 @@ def _judge_pockets(wet: np.ndarray, evidence: np.ndarray, subretinal: np.ndarray
     share = (np.bincount(pockets, votes) / np.bincount(pockets))[pockets]
     mixed = np.minimum(share, 1 - share) >= MIXED_SHARE
     is_subretinal = np.where(mixed, votes, share > 0.5)
-    kept = (np.bincount(pockets, evidence) >= MIN_POCKET_EVIDENCE)[pockets]
+    near_disc = np.bincount(pockets, beside_disc[np.nonzero(wet)[1]]) > 0
+    needed = np.where(near_disc, MIN_EVIDENCE_BESIDE_DISC, MIN_POCKET_EVIDENCE)
+    kept = (np.bincount(pockets, evidence) >= needed)[pockets]
     if evidence[is_subretinal].sum() < MIN_SRF_EVIDENCE:
         kept &= ~is_subretinal
     labels[wet] = np.where(is_subretinal, SRF, IRF) * kept

@@ -18,13 +18,13 @@ MAX_MARGIN = 12.0  # log-odds; past it the network's certainty says nothing more
 # Each sign's weight in the log-odds of being wrong, for a pixel called dry and one called fluid.
 # `python benchmarks/fit_doubt.py runs` prints this table.
 WEIGHTS = {
-    "constant": (0.0, 0.0),
-    "margin": (-1.0, -1.0),
-    "root of margin": (0.0, 0.0),
-    "fluid near": (0.0, 0.0),
-    "fluid far": (0.0, 0.0),
-    "grey": (0.0, 0.0),
-    "in retina": (0.0, 0.0),
+    "constant": (-1.53, 2.14),
+    "margin": (-0.71, -0.91),
+    "root of margin": (0.62, 0.58),
+    "fluid near": (0.34, 3.45),
+    "fluid far": (0.48, -2.66),
+    "grey": (-2.97, 3.03),
+    "in retina": (0.95, -3.34),
 }
 
 
