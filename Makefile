@@ -7,7 +7,7 @@ demo: .venv/.product
 	$(BIN)/octfluid demo
 
 test: .venv/.tests
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/.tests node_modules/.installed
 	$(BIN)/ruff check .

@@ -1,7 +1,7 @@
 """The figures of docs/accuracy.md. Each patient is scored by the fold that never saw them.
 
 python benchmarks/accuracy.py runs              # after train_shipped.py
-python benchmarks/accuracy.py runs net ncm      # some of: net, variants, ncm
+python benchmarks/accuracy.py runs ncm          # only one of net and ncm
 """
 
 import io
@@ -9,8 +9,6 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from corpus import FOLDS
-from ensemble import Ensemble
 from PIL import Image
 from scoring import Scorer, dice_by_patient
 from sklearn.cluster import KMeans
@@ -96,21 +94,6 @@ def net(runs):
     print("Unreadable:", [item.name for item, found in scores.results.items() if found is None])
 
 
-def variants(runs):
-    """What the self-taught stage, mirror averaging and an ensemble add."""
-
-    def averaged(stages, mirrored):
-        teams = {k: Ensemble([runs / f"{s}{k}.onnx" for s in stages], mirrored) for k in FOLDS}
-        return Scorer(lambda scan, item: teams[item.fold].segment(scan))
-
-    for name, scores in {
-        "graders' masks alone": cross_validated(runs, "first"),
-        "with mirror averaging": averaged(["fold"], mirrored=True),
-        "both stages averaged": averaged(["first", "fold"], mirrored=False),
-    }.items():
-        row(name, *(f"{figure.value:.3f}" for figure in scores.dice().values()))
-
-
 def ncm(runs):
     methods = {
         "ncm": Scorer(lambda scan, item: segment(scan, "ncm")),
@@ -126,7 +109,7 @@ def ncm(runs):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (net, variants, ncm)}
+    parts = {part.__name__: part for part in (net, ncm)}
     for wanted in sys.argv[2:] or parts:
         print(f"\n{wanted}")
         parts[wanted](Path(sys.argv[1]))

@@ -30,7 +30,7 @@ FIGURES += [f"{kind} µm" for kind in THICKNESSES]
 FIT_ROUNDS = 30
 # The margin for what a true repeat adds to a simulated one: the limits hold this share of the
 # fitted repeats, and no part of a curve is less than these.
-FITTED_COVERAGE = 0.98
+FITTED_COVERAGE = 0.995
 LEAST = {
     "nL": Curve(floor=3, outline=2, sampling=0.5, proportion=0.15),
     "mm²": Curve(floor=0.005, outline=0.003, sampling=0, proportion=0.2),

@@ -173,7 +173,7 @@ def test_untyped_fluid_takes_no_srf():
 def test_measurements_survive_json_and_pickle():
     found = measure(eye(doubt_round_the_ped()), CENTRE)
     maps = Maps.from_arrays(found.maps.to_arrays(), "µm")
-    assert len(maps.to_arrays()) == 6
+    assert len(maps.to_arrays()) == 7
     assert Measurements.from_json(found.to_json(), found.maps) == found
     assert pickle.loads(pickle.dumps(found)).to_json() == found.to_json()
 

@@ -13,6 +13,9 @@ from octfluid.measurement.figures import TOTAL
 # The stored indeterminacy from which a pixel widens a range. docs/accuracy.md says how often the
 # range then holds the experts' figure.
 DOUBTFUL = round(0.35 * DOUBT_STEPS)
+# The second model's indeterminacy is a calibrated chance, and most of a diffuse lesion has some.
+# Its labelled pixels leave the low end only from this much, or that end would say nothing.
+DOUBTFUL_IN_LESION = round(0.7 * DOUBT_STEPS)
 # Doubt counts towards SRF under this share of the retina's thickness, where the photoreceptors
 # begin, and from this many pixels over any SRF.
 SUBRETINAL_DEPTH = 0.8
@@ -92,7 +95,9 @@ def _classify_pixels(
     """
     automatic = result.automatic
     # What a grader has changed is not in doubt.
-    in_doubt = (result.doubt[index] >= DOUBTFUL) & (result.labels[index] == automatic.labels[index])
+    in_lesion = DOUBTFUL_IN_LESION if _doubts_ped(automatic, index) else DOUBTFUL
+    limit = np.where(automatic.labels[index] > 0, np.uint8(in_lesion), np.uint8(DOUBTFUL))
+    in_doubt = (result.doubt[index] >= limit) & (result.labels[index] == automatic.labels[index])
     rows, ascans = np.nonzero(in_doubt | (result.labels[index] > 0))
     labels, doubtful = result.labels[index][rows, ascans], in_doubt[rows, ascans]
     fluid, ped = is_fluid(labels), labels == PED

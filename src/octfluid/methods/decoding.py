@@ -30,7 +30,7 @@ MIXED_SHARE = 0.3  # a pocket with this much of the rarer type keeps both types
 MAX_FOLDED_SHARE = 0.3
 
 EVEN_CHANCE = 0.5  # of being wrong, which is an indeterminacy of 1
-LONE_POCKET_CHANCE = 0.3  # the least for a pocket that neither neighbouring B-scan shows
+LONE_POCKET_CHANCE = 0.4  # the least for a pocket that neither neighbouring B-scan shows
 
 
 def decode_bscan(odds: Odds, neighbours: Sequence[Neighbour], finds_ped: bool) -> Findings:
