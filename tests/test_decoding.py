@@ -73,7 +73,9 @@ def test_labels_and_surfaces_agree_whatever_the_network_says(seed):
         return stiffen_bruch(odds)
 
     own = evidence()
-    found = decode_bscan(own, [Neighbour(evidence(), np.zeros(COLUMNS)) for _ in range(2)], True)
+    found = decode_bscan(
+        own, [Neighbour.shifted(own, evidence(), np.zeros(COLUMNS)) for _ in range(2)], True
+    )
     depth = np.arange(ROWS)[:, None] + 0.5
     assert not ((found.ilm > found.rpe) | (found.rpe > found.bruch)).any()
     assert np.array_equal(found.labels == PED, (depth >= found.rpe) & (depth < found.bruch))

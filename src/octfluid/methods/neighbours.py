@@ -29,10 +29,21 @@ SEEN_AGAIN_WINDOW = (9, 9)  # a neighbour's fluid within it confirms a pocket
 
 @dataclass(frozen=True)
 class Neighbour:
-    """An adjacent B-scan's evidence, and how far down each A-scan must move to match."""
+    """An adjacent B-scan's evidence, aligned with one B-scan.
+
+    Attributes
+    ----------
+    odds
+        Its evidence, on its own grid.
+    shift
+        How far down each of its A-scans must move to match.
+    fluid
+        Its log-odds of fluid after that move, in the rows of the B-scan that it is beside.
+    """
 
     odds: Odds
     shift: np.ndarray
+    fluid: np.ndarray
 
     @classmethod
     def of(cls, own: Odds, other: Odds | None) -> "Neighbour | None":
@@ -48,14 +59,16 @@ class Neighbour:
             return None
         filled = np.interp(np.arange(len(shift)), shared, shift[shared])
         width = round(ALIGNMENT_WIDTH * len(shift))
-        return cls(other, ndimage.median_filter(filled, width, mode="nearest"))
+        return cls.shifted(own, other, ndimage.median_filter(filled, width, mode="nearest"))
 
-    def fluid(self, rows: slice) -> np.ndarray:
-        """Its log-odds of fluid, in these rows of the B-scan that it is beside."""
-        band = np.pad(self.odds.fluid, ((1, 1), (0, 0)), constant_values=CERTAINLY_NOT)
-        first = self.odds.rows.start - 1 + self.shift.round().astype(np.int32)
-        source = np.arange(rows.start, rows.stop, dtype=np.int32)[:, None] - first
-        return np.take_along_axis(band, source.clip(0, len(band) - 1), 0).astype(np.float32)
+    @classmethod
+    def shifted(cls, own: Odds, other: Odds, shift: np.ndarray) -> "Neighbour":
+        """The other B-scan, with each A-scan moved down by `shift`."""
+        band = np.pad(other.fluid, ((1, 1), (0, 0)), constant_values=CERTAINLY_NOT)
+        first = other.rows.start - 1 + shift.round().astype(np.int32)
+        source = np.arange(own.rows.start, own.rows.stop, dtype=np.int32)[:, None] - first
+        fluid = np.take_along_axis(band, source.clip(0, len(band) - 1), 0)
+        return cls(other, shift, fluid.astype(np.float32))
 
 
 def smooth_surfaces(odds: Odds, before: Neighbour, after: Neighbour) -> Odds:
@@ -80,7 +93,7 @@ def share_fluid(odds: Odds, before: Neighbour, after: Neighbour) -> Odds:
 
     Elsewhere they are no guide, for a true cyst can be narrower than the step between B-scans.
     """
-    sides = [side.fluid(odds.rows) for side in (before, after)]
+    sides = [before.fluid, after.fluid]
     if not all((side > 0).any() for side in sides):
         return odds
     size = odds.own_size(CONFLUENT_WINDOW)
@@ -96,7 +109,7 @@ def seen_once(odds: Odds, neighbours: Sequence[Neighbour]) -> np.ndarray:
     wet = odds.fluid > 0
     if not (neighbours and wet.any()):
         return np.zeros_like(wet)
-    beside = np.any([side.fluid(odds.rows) > 0 for side in neighbours], axis=0)
+    beside = np.any([side.fluid > 0 for side in neighbours], axis=0)
     beside = ndimage.maximum_filter(beside, odds.own_size(SEEN_AGAIN_WINDOW))
     pockets, _ = ndimage.label(wet)
     return wet & ~np.isin(pockets, np.unique(pockets[beside]))
