@@ -1,6 +1,6 @@
 """How much quicker a rerun of many single B-scans is than the first run, and in what memory.
 
-python benchmarks/rerun.py                  # 10,000 scans; it needs about 10 GB of disk
+python benchmarks/rerun.py                  # 10,000 scans; it needs a few GB of disk
 python benchmarks/rerun.py --scans 1000 --workers 1
 
 A tenth as many scans are run first, so that the memory of the two sizes can be compared.
@@ -17,11 +17,12 @@ from speed import COMMAND, watch
 from octfluid.phantom import make_phantom
 
 DIFFERENT_BSCANS = 25
+SIZE = (240, 192)  # small B-scans make the first run quick, which is the harder test
 
 
 def write_scans(folder, count):
     """Each gets its own number in a corner, since files of equal content are one scan."""
-    bscans = make_phantom((DIFFERENT_BSCANS, 496, 512)).scan.pixels
+    bscans = make_phantom((DIFFERENT_BSCANS, *SIZE)).scan.pixels
     folder.mkdir(parents=True)
     for number in range(count):
         pixels = bscans[number % DIFFERENT_BSCANS].copy()

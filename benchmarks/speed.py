@@ -17,7 +17,6 @@ import numpy as np
 import psutil
 import skfuzzy
 from peer import unet_seconds
-from PIL import Image
 from scipy import ndimage
 
 import octfluid
@@ -115,15 +114,6 @@ def command(folder):
 
 
 def scaling(folder):
-    for count in (100, 1000):
-        (folder / str(count)).mkdir()
-        for index in range(count):
-            Image.fromarray(volume()[index % 49]).save(folder / str(count) / f"{index}.bmp")
-        print(
-            "{} scans: {:.1f} s, {:.0f} MB".format(
-                count, *watch(*segment_command(folder, folder / str(count)))
-            )
-        )
     for repeats in (1, 10):
         path = save(folder, volume().repeat(repeats, 0), (122 / repeats, 3.87, 11.3))
         print(
