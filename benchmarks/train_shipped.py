@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from corpus import FOLDS, items
-from ensemble import Ensemble
+from mirror_average import MirrorAverage
 from model_labels import MISLEADING, first_example, has_disc, lesson, taught_example
 from pretrained import pretrained_network
 
@@ -123,7 +123,7 @@ def stage_examples(stage, start):
     ]
     if not stage.self_taught:
         return {item: first_example(item, first_surfaces(item)) for item in scans}
-    teacher = NetMethod(Ensemble([start]))
+    teacher = NetMethod(MirrorAverage(start))
     return {item: taught_example(item, lesson(teacher, item)) for item in scans}
 
 
