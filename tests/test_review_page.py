@@ -247,8 +247,11 @@ def test_two_masked_graders_and_an_adjudicator(page, study, serve):
     assert page.locator("#bscan").screenshot() != with_difference
     tab.press("a")
     tab.answer("Cancel")
+    expect(page.locator("dialog", has_text="readings aside")).to_have_count(0)
     tab.press("w")
+    tab.saved()
     tab.paint(2, 55)
+    tab.saved()
     tab.finish()
     stop(server)
     assert open_result(folder).labels[1, CLEAR_ROW, [11, 41, 56]].tolist() == [0, 1, 2]
