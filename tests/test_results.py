@@ -16,7 +16,7 @@ from PIL import Image
 from studies import SPACING, Page, record, save_scan, tiny_scan
 
 from octfluid import OctfluidError, Scan, measure, open_result, segment_study
-from octfluid.api import correct_result
+from octfluid.api.readings import correct_result
 from octfluid.core.fundus import Fundus
 from octfluid.formats.source import Source
 from octfluid.phantom import make_phantom

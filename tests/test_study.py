@@ -17,7 +17,7 @@ from distributed import LocalCluster
 from PIL import Image
 
 from octfluid import OctfluidError, segment_study
-from octfluid.api import run_study
+from octfluid.api.studies import run_study
 from octfluid.phantom import make_phantom
 from octfluid.store import folder as folder_module
 from octfluid.study import executors

@@ -9,7 +9,7 @@ from PIL import Image
 
 import octfluid
 from octfluid import OctfluidError
-from octfluid.api import correct_result
+from octfluid.api.readings import correct_result
 from octfluid.methods.model import SHIPPED_MODEL, load_model
 from octfluid.methods.tissues import Tissue
 from octfluid.phantom import Disease, make_phantom

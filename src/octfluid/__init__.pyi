@@ -1,11 +1,7 @@
-from .api import (
-    compare,
-    correct_result,
-    measure_repeatability,
-    refresh_study,
-    segment,
-    segment_study,
-)
+from .api.readings import correct_result
+from .api.scans import segment
+from .api.studies import refresh_study, segment_study
+from .api.visits import compare, measure_repeatability
 from .core.errors import NoRetinaError, OctfluidError, UnreadableError
 from .core.geometry import Geometry, Spacing
 from .core.scan import Scan

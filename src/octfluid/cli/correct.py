@@ -46,7 +46,7 @@ def correct(
     verbose: options.Verbose = False,
 ) -> None:
     """Add a grader's reading to a scan, and measure again."""
-    from octfluid.api import correct_result
+    from octfluid.api.readings import correct_result
 
     done = correct_result(
         result,

@@ -17,7 +17,7 @@ def refresh(
     This upgrades results of an earlier format, applies readings that were copied in, and finishes
     an interrupted correction.
     """
-    from octfluid.api import refresh_study
+    from octfluid.api.studies import refresh_study
 
     faults = refresh_study(study)
     for fault in faults:

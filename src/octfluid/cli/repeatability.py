@@ -27,7 +27,7 @@ def repeatability(
 ) -> None:
     """Measure, on your own repeat scans, how large a change must be to be real."""
     from octfluid.analysis.repeatability import Repeatability
-    from octfluid.api import measure_repeatability
+    from octfluid.api.visits import measure_repeatability
     from octfluid.report.tables import figure
 
     own, shipped = measure_repeatability(results, output), Repeatability.shipped()

@@ -111,7 +111,7 @@ def run_and_report(
     plan: "Plan", output: Path, executor: "Executor | None", cores: int | None
 ) -> None:
     """Run a plan with a progress bar, print what came of it, and exit with 1 if a scan failed."""
-    from octfluid.api import run_study
+    from octfluid.api.studies import run_study
     from octfluid.core.parallel import available_cores
 
     threads = max((cores or available_cores()) // len(plan.jobs), 1)

@@ -3,13 +3,11 @@
 import io
 import math
 import zlib
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from octfluid.analysis.evaluation import Example
 from octfluid.core.lesions import LABEL_RGB
 from octfluid.core.segmentation import Segmentation
 from octfluid.retina.grid import usual_zoom
@@ -20,7 +18,6 @@ TINT = 0.3  # the opacity of a lesion's colour inside its outline
 VITREOUS_SHOWN, CHOROID_SHOWN = 1 / 14, 1 / 9
 # In pixels, as width and height.
 THUMBNAIL_SIZE = (288, 112)
-EXAMPLE_SIZE = (480, 320)
 CAPTION_HEIGHT, CAPTION_FONT_SIZE, PANEL_GAP = 24, 14, 4
 HATCH = (240, 192, 96, 150)  # red, green, blue and opacity of the lines over unreadable parts
 HATCH_PERIOD, HATCH_WIDTH = 14, 2  # pixels
@@ -82,7 +79,7 @@ def overlay_png(result: Segmentation) -> bytes:
     rows, zoom = retina_rows(result, chosen), usual_zoom(*pixels.shape[1:])
     size = (round(pixels.shape[2] * zoom.lateral), round((rows.stop - rows.start) * zoom.depth))
     panels = [(f"B-scan {index + 1}", _marked_bscan(result, index, rows)) for index in chosen]
-    return _sheet(panels, 2, size)
+    return contact_sheet(panels, 2, size)
 
 
 def thumbnail_jpeg(result: Segmentation) -> bytes:
@@ -110,22 +107,10 @@ def by_fluid(result: Segmentation) -> list[int]:
     return sorted(indices, key=rank)
 
 
-def comparison_png(examples: Sequence[Example]) -> bytes:
-    """The paper's Figure 1: a row a B-scan, with the scan, each expert and the result."""
-    sources = list(dict.fromkeys(name for example in examples for name in example.masks))
-    panels = []
-    for example in examples:
-        blank = np.zeros_like(example.grey)
-        panels.append(
-            (f"{example.title}  (Dice {example.counts.dice:.2f})", overlay(example.grey, blank))
-        )
-        for name in sources:
-            caption = name if name in example.masks else f"{name}: not graded"
-            panels.append((caption, overlay(example.grey, example.masks.get(name, blank))))
-    return _sheet(panels, len(sources) + 1, EXAMPLE_SIZE)
-
-
-def _sheet(panels: list[tuple[str, Image.Image]], columns: int, size: tuple[int, int]) -> bytes:
+def contact_sheet(
+    panels: list[tuple[str, Image.Image]], columns: int, size: tuple[int, int]
+) -> bytes:
+    """Captioned pictures in rows of `columns`, each resized to `size`, as a PNG."""
     width, height = size[0] + PANEL_GAP, size[1] + CAPTION_HEIGHT
     rows = math.ceil(len(panels) / columns)
     sheet = Image.new("RGB", (columns * width - PANEL_GAP, rows * height), BACKGROUND)

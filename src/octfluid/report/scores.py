@@ -1,18 +1,19 @@
 """An evaluation as the paper's tables, and as CSV."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from octfluid.analysis.evaluation import Evaluation
+from octfluid.analysis.evaluation import Evaluation, Example
 from octfluid.core.atomic import write_atomically
 from octfluid.formats.discovery import make_output_folder
 from octfluid.measurement.agreement import METRICS, Average
-from octfluid.report.pictures import comparison_png
+from octfluid.report.pictures import contact_sheet, overlay
 from octfluid.report.tables import encode_csv
 
+EXAMPLE_SIZE = (480, 320)  # pixels
 HEADINGS = ["subject", "Dice, %", "sensitivity, %", "precision, %"]
 COLUMNS = [
     *("table", "subject"),
@@ -79,3 +80,18 @@ def _interval(average: Average) -> str:
     if np.isnan(average.low):
         return _percent(average.mean)
     return f"{_percent(average.mean)} ({100 * average.low:.1f} to {100 * average.high:.1f})"
+
+
+def comparison_png(examples: Sequence[Example]) -> bytes:
+    """The paper's Figure 1: a row a B-scan, with the scan, each expert and the result."""
+    sources = list(dict.fromkeys(name for example in examples for name in example.masks))
+    panels = []
+    for example in examples:
+        blank = np.zeros_like(example.grey)
+        panels.append(
+            (f"{example.title}  (Dice {example.counts.dice:.2f})", overlay(example.grey, blank))
+        )
+        for name in sources:
+            caption = name if name in example.masks else f"{name}: not graded"
+            panels.append((caption, overlay(example.grey, example.masks.get(name, blank))))
+    return contact_sheet(panels, len(sources) + 1, EXAMPLE_SIZE)
