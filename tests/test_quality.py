@@ -115,13 +115,13 @@ def test_a_retina_that_leaves_the_picture_is_cut_off_or_folded(line):
     pixels, surfaces = line.scan.pixels[0], np.array([line.ilm[0], line.rpe[0], line.bruch[0]])
     top = int(line.ilm.min()) + 25
     lost = line.ilm[0] < top
-    flaws = judge_bscan(pixels[top:], *(surfaces - top).clip(0))
+    flaws = judge_bscan(find_field(pixels[top:]), *(surfaces - top).clip(0))
     assert (flaws[lost] == quality.CUT_OFF.number).all()
     assert not flaws[line.ilm[0] > top + 30].any()
-    folded = judge_bscan(pixels[top:], *(surfaces - top).clip(0), folded=lost)
+    folded = judge_bscan(find_field(pixels[top:]), *(surfaces - top).clip(0), folded=lost)
     assert (folded[lost] == quality.FOLDED.number).all()
     bottom = int(np.median(line.bruch))
-    flaws = judge_bscan(pixels[:bottom], *surfaces.clip(None, bottom))
+    flaws = judge_bscan(find_field(pixels[:bottom]), *surfaces.clip(None, bottom))
     assert (flaws[line.bruch[0] > bottom] == quality.CUT_OFF.number).all()
 
 
@@ -129,7 +129,7 @@ def test_a_retina_that_leaves_the_picture_is_cut_off_or_folded(line):
 def test_a_lit_stretch_without_a_retina_is_a_hole_or_unfamiliar(line, width, flaw):
     surfaces = np.array([line.ilm[0], line.rpe[0], line.bruch[0]])
     surfaces[:, 200 : 200 + width] = np.nan
-    assert judge_bscan(line.scan.pixels[0], *surfaces).max() == flaw
+    assert judge_bscan(find_field(line.scan.pixels[0]), *surfaces).max() == flaw
 
 
 def test_padding_and_the_optic_disc_are_no_flaws():
@@ -140,7 +140,7 @@ def test_padding_and_the_optic_disc_are_no_flaws():
     )
     assert np.isnan(surfaces[1]).any()
     pixels[:, :30], pixels[:20], surfaces[:, :30] = 0, 255, np.nan
-    assert not judge_bscan(pixels, *surfaces).any()
+    assert not judge_bscan(find_field(pixels), *surfaces).any()
 
 
 @pytest.mark.parametrize("power", [2.5, 4])

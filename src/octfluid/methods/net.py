@@ -45,6 +45,8 @@ def segment_net(scan: Scan, model_path: Path | str | None, threads: int | None) 
 class NetMethod(Method[Zoom, Odds]):
     """The network's three steps: one zoom for the volume, log-odds, and their decoding."""
 
+    reach = 1
+
     def __init__(self, model: Model) -> None:
         self.model = model
         self.algorithm = Algorithm("net", True, model.finds_ped, model.name, model.sha256)
@@ -94,15 +96,6 @@ class NetMethod(Method[Zoom, Odds]):
             sides = []
         neighbours = [found for side in sides if (found := Neighbour.of(odds, evidence[side]))]
         return decode_bscan(odds, neighbours, self.model.finds_ped)
-
-    def warnings(self, evidence: Sequence[Odds | None]) -> list[str]:
-        numbers = [str(n) for n, odds in enumerate(evidence, 1) if odds and odds.folded.any()]
-        if not numbers:
-            return []
-        return [
-            f"The retina is folded over at the top of B-scan {', '.join(numbers)}. Those A-scans "
-            "are counted as missing, not as dry."
-        ]
 
     def _look(self, view: View) -> tuple[Prediction, slice]:
         """Look only at the rows that hold tissue, unless the retina turns out to leave them."""

@@ -3,8 +3,6 @@
 That cluster is the vitreous, so this is for reproduction and not for measuring.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from octfluid.core.scan import Scan
@@ -24,6 +22,7 @@ class Paper(BscanByBscan[None]):
     """Each B-scan is clustered by itself, on its own grid."""
 
     algorithm = Algorithm("paper")
+    warnings = (WARNING,)
 
     def prepare(self, scan: Scan) -> None:
         return None
@@ -46,9 +45,6 @@ class Paper(BscanByBscan[None]):
             doubt[value_of_pixel].reshape(bscan.shape),
             *(view.restore_surface(surface, bscan.shape[1]) for surface in (ilm, rpe)),
         )
-
-    def warnings(self, evidence: Sequence[Findings | None]) -> list[str]:
-        return [WARNING]
 
 
 def segment_paper(scan: Scan, threads: int | None) -> Segmentation:

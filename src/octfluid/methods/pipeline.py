@@ -9,10 +9,11 @@ import numpy as np
 
 from octfluid.core.errors import NoRetinaError
 from octfluid.core.lesions import is_fluid
-from octfluid.core.parallel import thread_map
+from octfluid.core.parallel import map_with_neighbours
 from octfluid.core.quality import BLINK, GREY_SCALE, MOTION, NO_FLAW, hides_surfaces
 from octfluid.core.scan import Scan
 from octfluid.core.segmentation import Algorithm, Segmentation
+from octfluid.retina.field import Field, find_field
 from octfluid.retina.grey_scale import find_power, has_lost_darks, undo_power
 from octfluid.retina.motion import find_displaced
 from octfluid.retina.quality import judge_bscan
@@ -41,6 +42,8 @@ class Findings:
         Depths in pixels for every A-scan of the B-scan; NaN where a surface was not traced.
     folded
         The A-scans in which the retina is folded over, for a method that can tell.
+    field
+        The B-scan's imaged part, if the method has found it, so that it is not sought again.
     """
 
     window: tuple[slice, slice]
@@ -50,6 +53,7 @@ class Findings:
     rpe: np.ndarray | float = np.nan
     bruch: np.ndarray | float = np.nan
     folded: np.ndarray | bool = False
+    field: Field | None = None
 
 
 class Method(ABC, Generic[Plan, Evidence]):
@@ -59,9 +63,15 @@ class Method(ABC, Generic[Plan, Evidence]):
     ----------
     algorithm
         What the result says of its origin.
+    reach
+        How many B-scans to either side `decode` looks at. Only their evidence is kept in memory.
+    warnings
+        What the user should know about every result of the method.
     """
 
     algorithm: Algorithm
+    reach = 0
+    warnings: tuple[str, ...] = ()
 
     @abstractmethod
     def prepare(self, scan: Scan) -> Plan:
@@ -73,11 +83,7 @@ class Method(ABC, Generic[Plan, Evidence]):
 
     @abstractmethod
     def decode(self, scan: Scan, evidence: Sequence[Evidence | None], index: int) -> Findings:
-        """Decide on one readable B-scan, given the evidence of all; None marks the unreadable."""
-
-    def warnings(self, evidence: Sequence[Evidence | None]) -> list[str]:
-        """What the user should know about this result."""
-        return []
+        """Decide on one readable B-scan. The evidence is None if unreadable or out of reach."""
 
 
 def run_method(method: Method[Plan, Evidence], scan: Scan, threads: int | None) -> Segmentation:
@@ -113,24 +119,26 @@ def run_method(method: Method[Plan, Evidence], scan: Scan, threads: int | None) 
             causes[index] = str(error)
             return None
 
-    evidence = thread_map(predict, range(count), threads)
-    readable = np.array([each is not None for each in evidence])
-    if readable.mean() <= MIN_READABLE_SHARE:
-        where = f" in {len(causes)} of {count} B-scans" if count > 1 else ""
-        raise NoRetinaError(f"no retina found{where}: {causes[min(causes)]}")
-
     labels, doubt = np.zeros(scan.shape, np.uint8), np.zeros(scan.shape, np.uint8)
     ilm, rpe, bruch = (np.full((count, columns), np.nan, np.float32) for _ in range(3))
     flaws = np.full((count, columns), BLINK.number, np.uint8)
 
-    def decode(index: int) -> None:
+    def decode(index: int, evidence: Sequence[Evidence | None]) -> None:
+        if evidence[index] is None:
+            return
         found = method.decode(usual, evidence, index)
         labels[index][found.window], doubt[index][found.window] = found.labels, found.doubt
         ilm[index], rpe[index], bruch[index] = found.ilm, found.rpe, found.bruch
         surfaces = ilm[index], rpe[index], bruch[index]
-        flaws[index] = judge_bscan(usual.pixels[index], *surfaces, found.folded)
+        field = found.field or find_field(usual.pixels[index])
+        flaws[index] = judge_bscan(field, *surfaces, found.folded)
 
-    thread_map(decode, np.flatnonzero(readable).tolist(), threads)
+    map_with_neighbours(predict, decode, count, method.reach, threads)
+    readable = np.array([index not in causes for index in range(count)])
+    if readable.mean() <= MIN_READABLE_SHARE:
+        where = f" in {len(causes)} of {count} B-scans" if count > 1 else ""
+        raise NoRetinaError(f"no retina found{where}: {causes[min(causes)]}")
+
     if has_lost_darks(scan.pixels, power) and (
         np.count_nonzero(is_fluid(labels)) < MIN_FLUID_WITHOUT_DARKS * np.nansum(rpe - ilm)
     ):
@@ -138,7 +146,7 @@ def run_method(method: Method[Plan, Evidence], scan: Scan, threads: int | None) 
     if scan.geometry.pattern == "volume":
         thickness = np.where(hides_surfaces(flaws), np.nan, np.fmax(rpe, bruch) - ilm)
         flaws[find_displaced(thickness, scan.geometry.bscan_positions(count))] = MOTION.number
-    warnings = method.warnings(evidence)
+    warnings = list(method.warnings)
     if power != 1:
         warnings.append(GREY_SCALE_UNDONE)
     if causes:

@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from octfluid.core import quality
 from octfluid.core.quality import Flaw
-from octfluid.retina.field import Field, find_field
+from octfluid.retina.field import Field
 from octfluid.retina.signs import Signs, find_signs
 
 MIN_LIGHT = 0.3  # the network is right with 40% of the light left, and wrong with 15%
@@ -35,7 +35,7 @@ MAX_DISC_WIDTH = 0.5
 
 
 def judge_bscan(
-    bscan: np.ndarray,
+    field: Field,
     ilm: np.ndarray,
     rpe: np.ndarray,
     bruch: np.ndarray,
@@ -45,8 +45,8 @@ def judge_bscan(
 
     Parameters
     ----------
-    bscan : ndarray, (depth, A-scan)
-        The pixels that the method was given.
+    field : Field
+        The imaged part of the pixels that the method was given.
     ilm, rpe, bruch : ndarray
         Its surfaces. In the optic disc, which is no flaw, only the ILM is finite.
     folded : ndarray of bool, optional
@@ -60,13 +60,14 @@ def judge_bscan(
     Examples
     --------
     >>> from octfluid.phantom import make_phantom
+    >>> from octfluid.retina.field import find_field
     >>> eye = make_phantom((1, 496, 512)).as_segmentation()
     >>> shaded = eye.scan.pixels[0].copy()
     >>> shaded[:, 200:300] //= 8
-    >>> judge_bscan(shaded, eye.ilm[0], eye.rpe[0], eye.bruch[0])[[100, 250]].tolist()
+    >>> flaws = judge_bscan(find_field(shaded), eye.ilm[0], eye.rpe[0], eye.bruch[0])
+    >>> flaws[[100, 250]].tolist()
     [0, 2]
     """
-    field = find_field(bscan)
     signs = find_signs(field, ilm, rpe, bruch)
     flaws = np.zeros(len(ilm), np.uint8)
     in_field = flaws[field.columns]
