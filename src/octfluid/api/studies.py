@@ -7,6 +7,7 @@ from typing import Any
 
 from octfluid.analysis.summary import Row
 from octfluid.api.paths import Paths, as_paths
+from octfluid.api.rows import Rows
 from octfluid.core.errors import OctfluidError
 from octfluid.core.parallel import available_cores
 from octfluid.report.overview import write_overview
@@ -28,7 +29,7 @@ def segment_study(
     *,
     executor: Executor | None = None,
     **options: Any,
-) -> list[Row]:
+) -> Rows:
     """Segment many scans into a study folder, as `octfluid segment` does.
 
     The same call again finishes what is missing. A scan that fails does not stop the others.
@@ -62,7 +63,7 @@ def segment_study(
 
     Returns
     -------
-    list of dict
+    Rows
         The rows of summary.csv for these scans. Inputs of equal content are one scan.
 
     Examples
@@ -80,7 +81,7 @@ def segment_study(
             rows[row["scan"]] = row
 
     run_study(plan, executor, 1 if executor else available_cores(), on_row=keep)
-    return list(rows.values())
+    return Rows(rows.values())
 
 
 def run_study(

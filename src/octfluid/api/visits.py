@@ -5,9 +5,9 @@ from pathlib import Path
 from octfluid.analysis.follow_up import Course, follow
 from octfluid.analysis.own_repeats import fit_to_repeats
 from octfluid.analysis.repeatability import Repeatability
-from octfluid.analysis.summary import Row
 from octfluid.analysis.visits import find_eyes
 from octfluid.api.paths import Paths, as_paths
+from octfluid.api.rows import Rows
 from octfluid.core.atomic import write_atomically
 from octfluid.core.errors import OctfluidError
 from octfluid.report.compare_folder import Options
@@ -21,7 +21,7 @@ def compare(
     *,
     repeatability: Path | str | None = None,
     dry_below_nl: float | None = None,
-) -> list[Row]:
+) -> Rows:
     """Follow eyes over their visits, as `octfluid compare` does.
 
     Parameters
@@ -37,7 +37,7 @@ def compare(
 
     Returns
     -------
-    list of dict
+    Rows
         The rows of compare.csv. What is not known is None.
 
     Examples
@@ -49,7 +49,7 @@ def compare(
     ('again', 'within range', 'vessels')
     """
     paths, options = as_paths(results), Options.of(repeatability, dry_below_nl)
-    rows: list[Row] = []
+    rows = Rows()
 
     def keep(course: Course) -> None:
         rows.extend(comparison_rows(course))
