@@ -10,13 +10,14 @@ from scipy import ndimage
 
 from octfluid.core.lesions import IRF, PED, SRF, is_fluid
 from octfluid.measurement.ranges import DOUBTFUL
+from octfluid.methods import neighbours
 from octfluid.methods.bruch import stiffen_bruch
 from octfluid.methods.cavities import fill_cavities
 from octfluid.methods.decoding import decode_bscan
 from octfluid.methods.layers import trace_layers
 from octfluid.methods.model import Prediction
-from octfluid.methods.neighbours import Neighbour
-from octfluid.methods.odds import Odds
+from octfluid.methods.neighbours import Neighbour, share_fluid
+from octfluid.methods.odds import CERTAINLY_NOT, Odds
 
 ROWS, COLUMNS = 160, 200
 POCKET = np.s_[60:80, 90:110]
@@ -46,8 +47,8 @@ def with_pocket(odds=8.0, shift=0, where=POCKET):
 
 
 def decode(odds, *others):
-    neighbours = [found for other in others if (found := Neighbour.of(odds, other))]
-    return decode_bscan(odds, neighbours, finds_ped=True)
+    sides = [found for other in others if (found := Neighbour.of(odds, other))]
+    return decode_bscan(odds, sides, finds_ped=True)
 
 
 @given(seed=st.integers(0, 10_000))
@@ -170,3 +171,28 @@ def test_beside_the_optic_disc_only_a_clear_pocket_stands(odds, label):
     assert decode(evidence).labels[70, 100] == IRF
     evidence.surfaces[1:, 170:] = np.nan
     assert decode(evidence).labels[70, 100] == label
+
+
+@given(seed=st.integers(0, 10_000))
+def test_a_neighbour_moves_each_a_scan_by_its_own_shift(seed):
+    random = np.random.default_rng(seed)
+    own = replace(plain(), rows=slice(30, 30 + ROWS))
+    other = replace(plain(), fluid=random.normal(size=(ROWS, COLUMNS)).astype(np.float32))
+    shift = random.integers(-200, 200, COLUMNS)
+    rows, columns = np.indices((ROWS, COLUMNS))
+    expected = ndimage.map_coordinates(
+        other.fluid, (rows + 30 - shift, columns), order=0, cval=CERTAINLY_NOT
+    )
+    assert np.array_equal(Neighbour.shifted(own, other, shift).fluid, expected)
+
+
+@given(top=st.integers(0, ROWS - 1), left=st.integers(0, COLUMNS - 1))
+def test_working_in_a_box_round_the_fluid_changes_nothing(top, left):
+    own, other = with_pocket(), with_pocket(where=np.s_[top : top + 30, left : left + 50])
+    side = Neighbour.of(own, other)
+    share = ndimage.uniform_filter((side.fluid > 0).astype(float), neighbours.CONFLUENT_WINDOW)
+    weight = neighbours.FLUID_WEIGHT * (share / neighbours.CONFLUENT_SHARE).clip(0, 1)
+    pull = (np.sign(side.fluid) - np.sign(own.fluid)) * neighbours.MAX_ODDS
+    np.testing.assert_allclose(
+        share_fluid(own, side, side).fluid, own.fluid + weight * pull, atol=1e-4
+    )

@@ -25,7 +25,17 @@ MIN_ASCANS = 8
 
 
 def stiffen_bruch(odds: Odds) -> Odds:
-    """Smooth Bruch's membrane along each stretch of retina, and keep the RPE on or over it."""
+    """Smooth Bruch's membrane along each stretch of retina, and keep the RPE on or over it.
+
+    Parameters
+    ----------
+    odds : Odds
+
+    Returns
+    -------
+    Odds
+        The same, with other `surfaces`.
+    """
     ilm, rpe, bruch = odds.surfaces.copy()
     depth_zoom, lateral_zoom = odds.zoom
     height = (bruch - rpe) * depth_zoom

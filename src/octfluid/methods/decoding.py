@@ -4,13 +4,19 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy import ndimage
-from scipy.special import expit
+from scipy.special import logit
 
 from octfluid.core.lesions import IRF, PED, SRF
 from octfluid.core.segmentation import DOUBT_STEPS
-from octfluid.methods.doubt import chance_wrong
-from octfluid.methods.neighbours import Neighbour, seen_once, share_fluid, smooth_surfaces
-from octfluid.methods.odds import Odds
+from octfluid.methods.doubt import log_odds_wrong
+from octfluid.methods.neighbours import (
+    SEEN_AGAIN_WINDOW,
+    Neighbour,
+    seen_again,
+    share_fluid,
+    smooth_surfaces,
+)
+from octfluid.methods.odds import Odds, box_around
 from octfluid.methods.pipeline import Findings
 
 # Sizes are in pixels of the working grid, about 4 µm deep by 11 µm wide. The evidence for
@@ -29,8 +35,9 @@ MIXED_SHARE = 0.3  # a pocket with this much of the rarer type keeps both types
 # All of it then counts as folded, and so as missing.
 MAX_FOLDED_SHARE = 0.3
 
-EVEN_CHANCE = 0.5  # of being wrong, which is an indeterminacy of 1
-LONE_POCKET_CHANCE = 0.4  # the least for a pocket that neither neighbouring B-scan shows
+# Log-odds of being wrong. An indeterminacy is twice the chance of that, and at most 1.
+EVEN_ODDS = 0.0
+LONE_POCKET_ODDS = float(logit(0.4))  # the least for a pocket that neither neighbour shows
 
 
 def decode_bscan(odds: Odds, neighbours: Sequence[Neighbour], finds_ped: bool) -> Findings:
@@ -47,35 +54,37 @@ def decode_bscan(odds: Odds, neighbours: Sequence[Neighbour], finds_ped: bool) -
         That of the B-scans on either side, as far as they are alike enough to count.
     finds_ped
         Whether the model reports PED and Bruch's membrane.
+
+    Returns
+    -------
+    Findings
     """
+    window = (odds.rows, slice(None))
     if odds.folded.mean() > MAX_FOLDED_SHARE:
-        nothing = np.zeros(odds.fluid.shape, np.uint8)
-        window, (ilm, _, bruch) = (odds.rows, slice(None)), odds.surfaces
-        return Findings(window, nothing, nothing, ilm, bruch, bruch, folded=True)
+        nothing, (ilm, _, bruch) = np.zeros(odds.fluid.shape, np.uint8), odds.surfaces
+        return Findings(window, nothing, nothing, ilm, bruch, bruch, True, odds.field)
     if len(neighbours) == 2:
         odds = share_fluid(smooth_surfaces(odds, *neighbours), *neighbours)
     ilm, rpe, bruch = odds.surfaces
-    fluid, ped = odds.fluid.astype(np.float32), odds.ped.astype(np.float32)
     if finds_ped:
-        rpe = _rpe_over_ped(rpe, bruch, ped, odds.zoom)
+        rpe = _rpe_over_ped(rpe, bruch, odds.ped, odds.zoom)
     in_retina = odds.between(ilm, rpe)
-    evidence = fluid * (odds.zoom[0] * odds.zoom[1])
     in_disc = np.isfinite(ilm) & np.isnan(rpe)
-    beside_disc = ndimage.maximum_filter1d(in_disc, round(2 * BESIDE_DISC / odds.zoom[1]))
-    labels = _judge_pockets((fluid > 0) & in_retina, evidence, odds.subretinal, beside_disc)
+    labels, lone = _find_fluid(odds, neighbours, in_retina, in_disc)
 
-    wrong = chance_wrong(odds, in_retina)
-    wrong[(fluid > 0) & (labels == 0)] = EVEN_CHANCE  # overruled, so it still widens the range
-    np.maximum(wrong, LONE_POCKET_CHANCE, out=wrong, where=seen_once(odds, neighbours))
+    wrong = log_odds_wrong(odds, in_retina)
+    wrong[lone] = wrong[lone].clip(LONE_POCKET_ODDS)
+    wrong[(odds.fluid > 0) & (labels == 0)] = EVEN_ODDS  # overruled, so it still widens the range
     if finds_ped:
         heaped = odds.between(rpe, bruch)
         labels[heaped] = PED
-        wrong = np.maximum(wrong, np.where((ped > 0) == heaped, expit(-np.abs(ped)), EVEN_CHANCE))
-    wrong[:, np.isnan(rpe)] = 0  # in the disc and where nothing was read, nothing is measured
-    doubt = np.rint(np.minimum(wrong / EVEN_CHANCE, 1) * DOUBT_STEPS).astype(np.uint8)
-    window = (odds.rows, slice(None))
+        wrong = np.maximum(wrong, -np.abs(odds.ped))
+        wrong[(odds.ped > 0) != heaped] = EVEN_ODDS
+    indeterminacy = (1 + np.tanh(wrong / 2)).clip(0, 1)  # twice the chance, from its log-odds
+    doubt = np.rint(indeterminacy * DOUBT_STEPS).astype(np.uint8)
+    doubt[:, np.isnan(rpe)] = 0  # in the disc and where nothing was read, nothing is measured
     traced = bruch if finds_ped else np.nan
-    return Findings(window, labels, doubt, ilm, rpe, traced, odds.folded)
+    return Findings(window, labels, doubt, ilm, rpe, traced, odds.folded, odds.field)
 
 
 def _rpe_over_ped(
@@ -91,22 +100,43 @@ def _rpe_over_ped(
     return np.where((mounds > 0) & (evidence >= MIN_PED_EVIDENCE) & is_mound, rpe, bruch)
 
 
+def _find_fluid(
+    odds: Odds, neighbours: Sequence[Neighbour], in_retina: np.ndarray, in_disc: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The labels of fluid, and the pixels of the pockets that no neighbour confirms."""
+    wet = (odds.fluid > 0) & in_retina
+    labels, lone = np.zeros(wet.shape, np.uint8), np.zeros_like(wet)
+    if not wet.any():
+        return labels, lone
+    box = box_around(wet, odds.own_size(SEEN_AGAIN_WINDOW))
+    # From here on, an array has one value for each wet pixel.
+    pockets = ndimage.label(wet[box])[0][wet[box]] - 1
+    evidence = odds.fluid[wet] * (odds.zoom[0] * odds.zoom[1])
+    beside_disc = ndimage.maximum_filter1d(in_disc, round(2 * BESIDE_DISC / odds.zoom[1]))
+    beside_disc = np.broadcast_to(beside_disc, wet.shape)[wet]
+    labels[wet] = _judge_pockets(pockets, evidence, odds.subretinal[wet], beside_disc)
+    if neighbours:
+        lone[wet] = ~_anywhere_in(pockets, seen_again(odds, neighbours, box)[wet[box]])
+    return labels, lone
+
+
 def _judge_pockets(
-    wet: np.ndarray, evidence: np.ndarray, subretinal: np.ndarray, beside_disc: np.ndarray
+    pockets: np.ndarray, evidence: np.ndarray, subretinal: np.ndarray, beside_disc: np.ndarray
 ) -> np.ndarray:
-    """Drop faint specks, and give each pocket one type unless it clearly holds both."""
-    labels = np.zeros(wet.shape, np.uint8)
-    evidence, votes = evidence[wet], subretinal[wet]
+    """Label each wet pixel: drop faint specks, and give a pocket one type unless it holds both."""
     if evidence.sum() < MIN_BSCAN_EVIDENCE:
-        return labels
-    pockets = ndimage.label(wet)[0][wet] - 1
-    share = (np.bincount(pockets, votes) / np.bincount(pockets))[pockets]
+        return np.zeros_like(pockets)
+    share = (np.bincount(pockets, subretinal) / np.bincount(pockets))[pockets]
     mixed = np.minimum(share, 1 - share) >= MIXED_SHARE
-    is_subretinal = np.where(mixed, votes, share > 0.5)
-    near_disc = np.bincount(pockets, beside_disc[np.nonzero(wet)[1]]) > 0
+    is_subretinal = np.where(mixed, subretinal, share > 0.5)
+    near_disc = _anywhere_in(pockets, beside_disc)
     needed = np.where(near_disc, MIN_EVIDENCE_BESIDE_DISC, MIN_POCKET_EVIDENCE)
-    kept = (np.bincount(pockets, evidence) >= needed)[pockets]
+    kept = np.bincount(pockets, evidence)[pockets] >= needed
     if evidence[is_subretinal].sum() < MIN_SRF_EVIDENCE:
         kept &= ~is_subretinal
-    labels[wet] = np.where(is_subretinal, SRF, IRF) * kept
-    return labels
+    return np.where(is_subretinal, SRF, IRF) * kept
+
+
+def _anywhere_in(pockets: np.ndarray, marked: np.ndarray) -> np.ndarray:
+    """For each wet pixel, whether any pixel of its pocket is marked."""
+    return np.bincount(pockets, marked)[pockets] > 0

@@ -10,9 +10,12 @@ from scipy import ndimage
 from scipy.special import expit
 
 from octfluid.methods.odds import Odds
+from octfluid.retina.field import block_means
+from octfluid.retina.grid import resize
 
-# Sides of the windows in which the share of fluid is taken, in pixels of the working grid.
-NEAR, FAR = 15, 55
+# The share of fluid round a pixel changes slowly, so it is taken on a grid of square cells.
+CELL = 3  # pixels of the working grid
+NEAR, FAR = 5, 19  # cells: the sides of the two windows, which must be odd
 MAX_MARGIN = 12.0  # log-odds; past it the network's certainty says nothing more
 
 # Each sign's weight in the log-odds of being wrong, for a pixel called dry and one called fluid.
@@ -29,12 +32,26 @@ WEIGHTS = {
 
 
 def signs_of_error(odds: Odds, in_retina: np.ndarray) -> dict[str, np.ndarray]:
-    """For each key of `WEIGHTS`, its value at each pixel of the band."""
-    fluid = odds.fluid.astype(np.float32)
-    margin, chance = np.minimum(np.abs(fluid), MAX_MARGIN), expit(fluid)
+    """Measure the signs on which the regression rests.
+
+    Parameters
+    ----------
+    odds : Odds
+    in_retina : ndarray of bool
+        The pixels of the band between the ILM and the RPE.
+
+    Returns
+    -------
+    dict
+        For each key of `WEIGHTS`, its value at each pixel of the band.
+    """
+    margin = np.abs(odds.fluid).clip(0, MAX_MARGIN)
+    (rows, columns), cell = margin.shape, odds.own_size((CELL, CELL))
+    chance = expit(block_means(odds.fluid, *cell))
 
     def fluid_within(side: int) -> np.ndarray:
-        return np.sqrt(ndimage.uniform_filter(chance, odds.own_size((side, side))).clip(0))
+        roots = np.sqrt(ndimage.uniform_filter(chance, side).clip(0, 1))
+        return resize(roots, (len(roots) * cell[0], roots.shape[1] * cell[1]))[:rows, :columns]
 
     return {
         "constant": np.ones_like(margin),
@@ -42,16 +59,27 @@ def signs_of_error(odds: Odds, in_retina: np.ndarray) -> dict[str, np.ndarray]:
         "root of margin": np.sqrt(margin),
         "fluid near": fluid_within(NEAR),
         "fluid far": fluid_within(FAR),
-        "grey": odds.grey.astype(np.float32),
+        "grey": odds.grey,
         "in retina": in_retina.astype(np.float32),
     }
 
 
-def chance_wrong(odds: Odds, in_retina: np.ndarray) -> np.ndarray:
-    """At each pixel of the band, the chance that the network is wrong about fluid."""
-    signs = signs_of_error(odds, in_retina)
-    if_dry, if_fluid = (
-        sum(weights[verdict] * signs[name] for name, weights in WEIGHTS.items())
-        for verdict in (0, 1)
-    )
-    return expit(np.where(odds.fluid > 0, if_fluid, if_dry))
+def log_odds_wrong(odds: Odds, in_retina: np.ndarray) -> np.ndarray:
+    """Estimate how likely the network is to be wrong about fluid.
+
+    Parameters
+    ----------
+    odds, in_retina
+        As for `signs_of_error`.
+
+    Returns
+    -------
+    ndarray of float32
+        Log-odds, at each pixel of the band.
+    """
+    signs, wet = signs_of_error(odds, in_retina), odds.fluid > 0
+    wrong = np.zeros(wet.shape, np.float32)
+    for name, (if_dry, _) in WEIGHTS.items():
+        wrong += if_dry * signs[name]
+    wrong[wet] = sum(if_wet * signs[name][wet] for name, (_, if_wet) in WEIGHTS.items())
+    return wrong

@@ -38,13 +38,30 @@ class Layers(NamedTuple):
 
 
 def trace_layers(prediction: Prediction) -> Layers:
-    """The likeliest split of each A-scan into vitreous, retina, PED and choroid, in that order."""
+    """Find the likeliest split of each A-scan into vitreous, retina, PED and choroid.
+
+    Parameters
+    ----------
+    prediction : Prediction
+        Only its `over` and `absent` are read.
+
+    Returns
+    -------
+    Layers
+
+    Examples
+    --------
+    >>> over = 8 * (np.array([10, 30, 30])[:, None, None] - np.indices((40, 20))[0] - 0.5)
+    >>> layers = trace_layers(Prediction(None, None, over, np.zeros((2, 20)), 0))
+    >>> layers.depths[:, 0].round().tolist()
+    [20.0, 60.0, 60.0]
+    """
     rows = _likeliest_rows(prediction.over)
-    chances = expit(prediction.over)
-    height, width = chances.shape[1:]
-    nearby = np.take_along_axis(chances, (rows[:, None] + NEARBY).clip(0, height - 1), 1)
-    depths = np.maximum.accumulate((rows + NEARBY[0] + nearby.sum(1)).clip(0, height))
-    spreads = (4 * chances * (1 - chances) - FAINT_HESITATION).clip(0).sum(1)
+    height, width = prediction.over.shape[1:]
+    nearby = np.take_along_axis(prediction.over, (rows[:, None] + NEARBY).clip(0, height - 1), 1)
+    depths = np.maximum.accumulate((rows + NEARBY[0] + expit(nearby).sum(1)).clip(0, height))
+    hesitation = 1 - np.tanh(prediction.over / 2) ** 2  # 4 p (1 - p), for a chance p
+    spreads = (hesitation - FAINT_HESITATION).clip(0, 1).sum(1)
 
     in_disc = ndimage.median_filter(prediction.absent[0], 2 * MIN_DISC_WIDTH - 1) > 0.5
     folded = ndimage.median_filter(prediction.absent[1], 2 * MIN_FOLD_WIDTH - 1) > 0.5
@@ -61,11 +78,12 @@ def _likeliest_rows(over: np.ndarray) -> np.ndarray:
 
     A surface at a row scores the sum of the log-odds down to that row.
     """
-    scores = np.cumsum(over.clip(-MAX_ODDS, MAX_ODDS), axis=1)
+    # As (surface, A-scan, depth): running sums are three times as fast along adjacent values.
+    scores = np.ascontiguousarray(over.clip(-MAX_ODDS, MAX_ODDS).swapaxes(1, 2)).cumsum(axis=2)
     for surface in range(1, len(scores)):
-        scores[surface] += np.maximum.accumulate(scores[surface - 1], axis=0)
-    depth = np.arange(scores.shape[1])[:, None]
-    rows = [scores[-1].argmax(0)]
+        scores[surface] += np.maximum.accumulate(scores[surface - 1], axis=1)
+    depth = np.arange(scores.shape[2])
+    rows = [scores[-1].argmax(1)]
     for score in scores[-2::-1]:
-        rows.insert(0, np.where(depth <= rows[0], score, -np.inf).argmax(0))
+        rows.insert(0, np.where(depth <= rows[0][:, None], score, -np.inf).argmax(1))
     return np.array(rows)

@@ -48,6 +48,17 @@ class Prediction(NamedTuple):
     absent: np.ndarray
     magnification: np.ndarray
 
+    def cropped(self, rows: int, columns: int) -> "Prediction":
+        """The part that lies in the first rows and columns of the input, without its padding."""
+        half_rows, half_columns = (rows + 1) // 2, (columns + 1) // 2
+        return Prediction(
+            self.fluid[:rows, :columns],
+            self.subretinal[:half_rows, :half_columns],
+            self.over[:, :half_rows, :half_columns],
+            self.absent[:, :half_columns],
+            self.magnification,
+        )
+
 
 class Model:
     """A network that is ready to run. Several threads may use it at once.
@@ -99,21 +110,24 @@ class Model:
         self.sha256 = hashlib.sha256(content).hexdigest()
 
     def predict(self, grey: np.ndarray) -> Prediction:
-        """Run the network on a B-scan whose vitreous is 0 and whose brightest layers are 1."""
+        """Run the network on a B-scan whose vitreous is 0 and whose brightest layers are 1.
+
+        Parameters
+        ----------
+        grey : ndarray of float32, (rows, columns)
+            On the working grid, and of any size.
+
+        Returns
+        -------
+        Prediction
+        """
         rows, columns = grey.shape
         padded = np.pad(grey, ((0, -rows % STRIDE), (0, -columns % STRIDE)))
         channels = INPUTS[self.input_name](padded)[None]
         with self._turn:
             outputs = [values[0] for values in self._session.run(None, {"sets": channels})]
         whole = self._from_format_1(outputs) if self.format == "1" else Prediction(*outputs)
-        half_rows, half_columns = (rows + 1) // 2, (columns + 1) // 2
-        return Prediction(
-            whole.fluid[:rows, :columns],
-            whole.subretinal[:half_rows, :half_columns],
-            whole.over[:, :half_rows, :half_columns],
-            whole.absent[:, :half_columns],
-            whole.magnification,
-        )
+        return whole.cropped(rows, columns)
 
     def _from_format_1(self, outputs: list[np.ndarray]) -> Prediction:
         """Format 1 works at half resolution, knows no disc or fold, and traces two surfaces."""
@@ -132,7 +146,22 @@ class Model:
 
 
 def load_model(path: Path | str | None = None) -> Model:
-    """The model in a file, or the shipped one. A file is read again only when it has changed."""
+    """Open a model file. It is read again only when it has changed.
+
+    Parameters
+    ----------
+    path : path, optional
+        The default is the shipped model.
+
+    Returns
+    -------
+    Model
+
+    Examples
+    --------
+    >>> load_model().predict(np.zeros((100, 200), np.float32)).fluid.shape
+    (100, 200)
+    """
     path = Path(path or SHIPPED_MODEL).resolve()
     try:
         status = path.stat()

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage
 
-from octfluid.methods.odds import CERTAINLY_NOT, Odds
+from octfluid.methods.odds import CERTAINLY_NOT, Box, Odds, box_around
 
 # Lengths are in pixels of the working grid, about 4 µm deep by 11 µm wide.
 MIN_SHARED_WIDTH = 0.3  # of the A-scans must show a retina in both B-scans
@@ -65,16 +65,27 @@ class Neighbour:
     def shifted(cls, own: Odds, other: Odds, shift: np.ndarray) -> "Neighbour":
         """The other B-scan, with each A-scan moved down by `shift`."""
         band = np.pad(other.fluid, ((1, 1), (0, 0)), constant_values=CERTAINLY_NOT)
-        first = other.rows.start - 1 + shift.round().astype(np.int32)
-        source = np.arange(own.rows.start, own.rows.stop, dtype=np.int32)[:, None] - first
-        fluid = np.take_along_axis(band, source.clip(0, len(band) - 1), 0)
-        return cls(other, shift, fluid.astype(np.float32))
+        rows, columns = np.arange(own.rows.start, own.rows.stop)[:, None], np.arange(len(shift))
+        first_rows = other.rows.start - 1 + shift.round().astype(int)
+        # Indices into the flattened band. Those past an end are clipped, and so land in padding.
+        source = rows * len(columns) + (columns - first_rows * len(columns))
+        return cls(other, shift, band.take(source, mode="clip"))
 
 
 def smooth_surfaces(odds: Odds, before: Neighbour, after: Neighbour) -> Odds:
     """Move each surface towards its neighbours' mean, the further the more it hesitates.
 
     Both are weighted by the inverse of their variance, so a crisp foveal pit keeps its depth.
+
+    Parameters
+    ----------
+    odds : Odds
+    before, after : Neighbour
+
+    Returns
+    -------
+    Odds
+        The same, with other `surfaces`.
     """
     first, second = (side.odds.surfaces + side.shift for side in (before, after))
     own_variance = (SPREAD_TO_DEVIATION * odds.spreads) ** 2
@@ -92,24 +103,48 @@ def share_fluid(odds: Odds, before: Neighbour, after: Neighbour) -> Odds:
     """Blend in the neighbours' log-odds where fluid is confluent.
 
     Elsewhere they are no guide, for a true cyst can be narrower than the step between B-scans.
+
+    Parameters
+    ----------
+    odds : Odds
+    before, after : Neighbour
+
+    Returns
+    -------
+    Odds
+        The same, with other log-odds of `fluid`.
     """
-    sides = [before.fluid, after.fluid]
-    if not all((side > 0).any() for side in sides):
+    wet_before, wet_after = before.fluid > 0, after.fluid > 0
+    if not (wet_before.any() and wet_after.any()):
         return odds
-    size = odds.own_size(CONFLUENT_WINDOW)
-    shares = [ndimage.uniform_filter((side > 0).astype(np.float32), size) for side in sides]
+    window = odds.own_size(CONFLUENT_WINDOW)
+    box = box_around(wet_before | wet_after, window)
+    shares = [
+        ndimage.uniform_filter(wet[box].astype(np.float32), window)
+        for wet in (wet_before, wet_after)
+    ]
     weight = FLUID_WEIGHT * (np.minimum(*shares) / CONFLUENT_SHARE).clip(0, 1)
-    own = odds.fluid.astype(np.float32)
-    theirs = np.mean(sides, axis=0).clip(-MAX_ODDS, MAX_ODDS)
-    return replace(odds, fluid=own + weight * (theirs - own.clip(-MAX_ODDS, MAX_ODDS)))
+    theirs = ((before.fluid[box] + after.fluid[box]) / 2).clip(-MAX_ODDS, MAX_ODDS)
+    fluid = odds.fluid.copy()
+    fluid[box] += weight * (theirs - fluid[box].clip(-MAX_ODDS, MAX_ODDS))
+    return replace(odds, fluid=fluid)
 
 
-def seen_once(odds: Odds, neighbours: Sequence[Neighbour]) -> np.ndarray:
-    """The pixels of the pockets that no neighbour confirms. Without neighbours there are none."""
-    wet = odds.fluid > 0
-    if not (neighbours and wet.any()):
-        return np.zeros_like(wet)
-    beside = np.any([side.fluid > 0 for side in neighbours], axis=0)
-    beside = ndimage.maximum_filter(beside, odds.own_size(SEEN_AGAIN_WINDOW))
-    pockets, _ = ndimage.label(wet)
-    return wet & ~np.isin(pockets, np.unique(pockets[beside]))
+def seen_again(odds: Odds, neighbours: Sequence[Neighbour], box: Box) -> np.ndarray:
+    """Mark the pixels that lie in or beside a neighbour's fluid.
+
+    Parameters
+    ----------
+    odds : Odds
+    neighbours : sequence of Neighbour
+        At least one.
+    box : (slice, slice)
+        The part of the band to look in, with a margin of half of `SEEN_AGAIN_WINDOW`.
+
+    Returns
+    -------
+    ndarray of bool
+        Of the box's shape.
+    """
+    beside = np.any([side.fluid[box] > 0 for side in neighbours], axis=0)
+    return ndimage.maximum_filter(beside, odds.own_size(SEEN_AGAIN_WINDOW))

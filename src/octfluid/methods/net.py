@@ -4,10 +4,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from octfluid.core.errors import NoRetinaError
+from octfluid.core.parallel import thread_map
 from octfluid.core.scan import Scan
 from octfluid.core.segmentation import Algorithm, Segmentation
 from octfluid.methods.bruch import stiffen_bruch
@@ -37,19 +39,83 @@ MARGIN_OVER, MARGIN_UNDER = 20, 36
 MIN_BAND = 128
 
 
+class Look(NamedTuple):
+    """What the network said of a view, and the band of rows that it was shown."""
+
+    view: View
+    band: slice
+    prediction: Prediction
+
+
 def segment_net(scan: Scan, model_path: Path | str | None, threads: int | None) -> Segmentation:
-    """Segment a scan with the model in a file, or with the shipped one."""
-    return run_method(NetMethod(load_model(model_path)), scan, threads)
+    """Segment a scan with the network.
+
+    Parameters
+    ----------
+    scan : Scan
+    model_path : path or None
+        None for the shipped model.
+    threads : int or None
+        None for every core.
+
+    Returns
+    -------
+    Segmentation
+
+    Examples
+    --------
+    >>> from octfluid.phantom import make_phantom
+    >>> segment_net(make_phantom((1, 496, 512)).scan, None, threads=1).legend
+    {1: 'IRF', 2: 'SRF', 3: 'PED'}
+    """
+    return run_method(NetMethod(load_model(model_path), threads), scan, threads)
+
+
+def segment_evidence(scan: Scan, model: Model, evidence: Sequence[Odds | None]) -> Segmentation:
+    """Segment a scan from evidence that is at hand, without running the network again.
+
+    Parameters
+    ----------
+    scan : Scan
+    model : Model
+        The one that gave the evidence.
+    evidence : sequence of Odds or None
+        What `NetMethod.predict` gave for each B-scan, and None where it found no retina.
+
+    Returns
+    -------
+    Segmentation
+
+    Examples
+    --------
+    >>> from octfluid.phantom import make_phantom
+    >>> scan, method = make_phantom((1, 496, 512)).scan, NetMethod(load_model())
+    >>> odds = method.predict(scan.pixels[0], method.prepare(scan))
+    >>> result = segment_evidence(scan, method.model, [odds])
+    >>> np.array_equal(result.labels, segment_net(scan, None, 1).labels)
+    True
+    """
+    if len(evidence) != len(scan.pixels):
+        raise ValueError(f"evidence on {len(evidence)} B-scans for a scan of {len(scan.pixels)}")
+    return run_method(_Replay(model, evidence), scan, threads=1)
 
 
 class NetMethod(Method[Zoom, Odds]):
-    """The network's three steps: one zoom for the volume, log-odds, and their decoding."""
+    """The network's three steps: one zoom for the volume, log-odds, and their decoding.
+
+    Parameters
+    ----------
+    model : Model
+    threads : int or None
+        How many B-scans `prepare` may probe at once; None for every core.
+    """
 
     reach = 1
 
-    def __init__(self, model: Model) -> None:
-        self.model = model
+    def __init__(self, model: Model, threads: int | None = 1) -> None:
+        self.model, self.threads = model, threads
         self.algorithm = Algorithm("net", True, model.finds_ped, model.name, model.sha256)
+        self._probes: list[Look] = []  # the last ones of `prepare`, which `predict` need not repeat
 
     def prepare(self, scan: Scan) -> Zoom:
         """The usual zoom, corrected by the network for crops, thumbnails and other devices.
@@ -67,8 +133,9 @@ class NetMethod(Method[Zoom, Odds]):
             return usual._replace(depth=usual.depth / 2**octaves)
 
         def error_at(zoom: Zoom) -> float:
-            looks = [self._look(View.of(field, zoom))[0] for field in fields]
-            return float(np.median([look.magnification for look in looks]))
+            views = [View.of(field, zoom) for field in fields]
+            self._probes = looks = thread_map(self._look, views, self.threads)
+            return float(np.median([look.prediction.magnification for look in looks]))
 
         error = error_at(usual)
         share = float(np.interp(abs(error), TOLERATED_OCTAVES, (0, 1)))
@@ -77,10 +144,11 @@ class NetMethod(Method[Zoom, Odds]):
         return corrected(share * error)
 
     def predict(self, bscan: np.ndarray, plan: Zoom) -> Odds:
+        """Run the network on one B-scan, and trace its surfaces."""
         field = find_field(bscan)
         require_layers(field)
         view = View.of(field, plan)
-        prediction, band = self._look(view)
+        _, band, prediction = self._probe_of(view) or self._look(view)
         layers = trace_layers(prediction)
         _require_retina(view, band, layers)
         prediction = fill_cavities(prediction, layers)
@@ -89,6 +157,7 @@ class NetMethod(Method[Zoom, Odds]):
         return stiffen_bruch(odds) if self.model.finds_ped else odds
 
     def decode(self, scan: Scan, evidence: Sequence[Odds | None], index: int) -> Findings:
+        """Decide on one B-scan, with the help of those on either side."""
         odds = evidence[index]
         assert odds is not None
         sides = [side for side in (index - 1, index + 1) if 0 <= side < len(evidence)]
@@ -97,7 +166,16 @@ class NetMethod(Method[Zoom, Odds]):
         neighbours = [found for side in sides if (found := Neighbour.of(odds, evidence[side]))]
         return decode_bscan(odds, neighbours, self.model.finds_ped)
 
-    def _look(self, view: View) -> tuple[Prediction, slice]:
+    def _probe_of(self, view: View) -> Look | None:
+        """The look that `prepare` took at the very same picture, if there is one."""
+        for look in self._probes:
+            old, new = look.view.field, view.field
+            same_greys = (old.floor, old.ceiling) == (new.floor, new.ceiling)
+            if same_greys and np.array_equal(look.view.image, view.image):
+                return look
+        return None
+
+    def _look(self, view: View) -> Look:
         """Look only at the rows that hold tissue, unless the retina turns out to leave them."""
         band, height = _tissue_rows(view), len(view.image)
         prediction = self.model.predict(view.grey(band))
@@ -106,7 +184,23 @@ class NetMethod(Method[Zoom, Odds]):
         if (at_top and band.start > 0) or (at_bottom and band.stop < height):
             band = slice(0, height)
             prediction = self.model.predict(view.grey())
-        return prediction, band
+        return Look(view, band, prediction)
+
+
+class _Replay(NetMethod):
+    """Hands out stored evidence in turn. On one thread, B-scans are asked for in their order."""
+
+    def __init__(self, model: Model, evidence: Sequence[Odds | None]) -> None:
+        super().__init__(model)
+        self._stored = iter(evidence)
+
+    def prepare(self, scan: Scan) -> Zoom:
+        return usual_zoom(*scan.shape[1:])
+
+    def predict(self, bscan: np.ndarray, plan: Zoom) -> Odds:
+        if (odds := next(self._stored)) is None:
+            raise NoRetinaError("the network saw no retina")
+        return odds
 
 
 def _readable_fields(scan: Scan) -> Iterator[Field]:
@@ -121,6 +215,7 @@ def _readable_fields(scan: Scan) -> Iterator[Field]:
 
 
 def _tissue_rows(view: View) -> slice:
+    """The band of working rows that the network is shown first."""
     blocks = block_means(view.image, BLOCK, 4 * BLOCK) - np.float32(view.field.floor)
     peaks = np.maximum(blocks.max(0), DIMMEST_PEAK * blocks.max())
     start = np.flatnonzero((blocks >= FAINT_SHARE * peaks).any(1))[0] * BLOCK - MARGIN_OVER

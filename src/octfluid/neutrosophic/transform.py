@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
+from numpy.lib.stride_tricks import sliding_window_view
 
 MAX_16_BIT_WINDOW = 15  # the widest whose sum of 8-bit pixels fits in 16 bits
 
@@ -44,9 +44,10 @@ def window_sum(image: np.ndarray, window: int = 5) -> np.ndarray:
         raise ValueError(f"image must have 2 dimensions, got {image.ndim}")
     fits_16_bits = image.dtype == np.uint8 and window <= MAX_16_BIT_WINDOW
     kind = np.uint16 if fits_16_bits else np.promote_types(image.dtype, np.float32)
-    total = image.astype(kind)
-    for axis in (0, 1):
-        total = ndimage.correlate1d(total, np.ones(window), axis, mode="nearest")
+    total = np.pad(image.astype(kind, copy=False), window // 2, mode="edge")
+    # Add up the shifted copies of the image: first those shifted down, then those shifted across.
+    for shape in ((len(image), total.shape[1]), image.shape):
+        total = sliding_window_view(total, shape).sum((0, 1), dtype=kind)
     return total
 
 

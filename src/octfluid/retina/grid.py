@@ -4,6 +4,7 @@ The zoom comes from the pixels and never from the header, so that a volume has t
 with and without a spacing.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -28,8 +29,22 @@ class Zoom(NamedTuple):
     lateral: float
 
 
-def usual_zoom(rows: int, columns: int) -> Zoom:
-    """The zoom that a B-scan's size suggests. It changes smoothly with the size."""
+def usual_zoom(rows: float, columns: float) -> Zoom:
+    """Give the zoom that a B-scan's size suggests. It changes smoothly with the size.
+
+    Parameters
+    ----------
+    rows, columns : float
+
+    Returns
+    -------
+    Zoom
+
+    Examples
+    --------
+    >>> usual_zoom(1024, 512)
+    Zoom(depth=0.5, lateral=1.0)
+    """
     depth = min(1.0, USUAL_ROWS / rows)
     widened = min(max(1.0, MIN_ASPECT * rows * depth / columns), MAX_LATERAL_ZOOM)
     lateral = min(widened, float(np.interp(columns, DEVICE_COLUMNS, WORKING_COLUMNS)) / columns)
@@ -37,7 +52,26 @@ def usual_zoom(rows: int, columns: int) -> Zoom:
 
 
 def resize(image: np.ndarray, shape: tuple[int, ...], *, nearest: bool = False) -> np.ndarray:
-    """Resample a picture to (rows, columns). `nearest` is for labels."""
+    """Resample a picture.
+
+    Parameters
+    ----------
+    image : ndarray of bool, uint8 or float32, 2-D
+    shape : (int, int)
+        The new rows and columns.
+    nearest : bool
+        Whether to mix no values, as labels need.
+
+    Returns
+    -------
+    ndarray
+        Of the same type.
+
+    Examples
+    --------
+    >>> resize(np.array([[0, 80]], np.uint8), (1, 4)).tolist()
+    [[0, 20, 60, 80]]
+    """
     if image.shape == shape:
         return image
     shrinks = shape[0] <= image.shape[0] and shape[1] <= image.shape[1]
@@ -47,15 +81,60 @@ def resize(image: np.ndarray, shape: tuple[int, ...], *, nearest: bool = False) 
     return np.asarray(Image.fromarray(image).resize((shape[1], shape[0]), method))
 
 
+def enlarge(cells: np.ndarray, cell: Sequence[int], shape: Sequence[int]) -> np.ndarray:
+    """Give each pixel the value of the cell that it lies in.
+
+    Parameters
+    ----------
+    cells : ndarray, 2-D
+    cell : (int, int)
+        A cell's rows and columns of pixels.
+    shape : (int, int)
+        Of the result. The last cells may reach past it.
+
+    Returns
+    -------
+    ndarray
+
+    Examples
+    --------
+    >>> enlarge(np.array([[1, 2]]), (2, 2), (2, 3)).tolist()
+    [[1, 1, 2], [1, 1, 2]]
+    """
+    return cells.repeat(cell[1], axis=1).repeat(cell[0], axis=0)[: shape[0], : shape[1]]
+
+
 def resample_line(values: np.ndarray, count: int) -> np.ndarray:
-    """Interpolate a value for each A-scan to `count` A-scans over the same width."""
+    """Interpolate a value for each A-scan to another number of A-scans over the same width.
+
+    Parameters
+    ----------
+    values : ndarray, 1-D
+    count : int
+
+    Returns
+    -------
+    ndarray of float
+
+    Examples
+    --------
+    >>> resample_line(np.array([0, 8]), 4).tolist()
+    [0.0, 2.0, 6.0, 8.0]
+    """
     at = (np.arange(count) + 0.5) * len(values) / count - 0.5
     return np.interp(at, np.arange(len(values)), values)
 
 
 @dataclass(frozen=True)
 class View:
-    """A field on the working grid, and the way back to the B-scan's own pixels."""
+    """A field on the working grid, and the way back to the B-scan's own pixels.
+
+    Attributes
+    ----------
+    field : Field
+    image : ndarray of uint8, (depth, A-scan)
+        The field's image at the working scale.
+    """
 
     field: Field
     image: np.ndarray
