@@ -71,7 +71,9 @@ class Ncm(BscanByBscan[Zoom | None]):
             (view.source_rows(band), view.field.columns),
             view.restore(labels * np.uint8(255), band) >= 128,
             view.restore(doubt, band),
-            *(view.restore_surface(surface, bscan.shape[1]) for surface in (ilm, rpe)),
+            view.restore_surface(ilm, bscan.shape[1]),
+            view.restore_surface(rpe, bscan.shape[1]),
+            field=view.field,
         )
 
 

@@ -43,7 +43,9 @@ class Paper(BscanByBscan[None]):
             (slice(None), slice(None)),
             fluid[value_of_pixel].reshape(bscan.shape),
             doubt[value_of_pixel].reshape(bscan.shape),
-            *(view.restore_surface(surface, bscan.shape[1]) for surface in (ilm, rpe)),
+            view.restore_surface(ilm, bscan.shape[1]),
+            view.restore_surface(rpe, bscan.shape[1]),
+            field=view.field,
         )
 
 
