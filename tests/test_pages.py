@@ -94,17 +94,17 @@ def test_names_stay_text_and_the_index_sorts(page, wet, dry, tmp_path):
     (tmp_path / f"broken {HOSTILE}.png").touch()
     segment_study(tmp_path, tmp_path / "out")
     page.goto((tmp_path / "out/index.html").as_uri())
-    names = page.locator("tbody td:nth-child(2)")
+    names = page.locator("td.scan > a")
     for heading, order in (
         ("Fluid", [NAME, "dry"]),
         ("Fluid", ["dry", NAME]),
-        ("Doubt", [NAME, "dry"]),
+        ("Indeterminacy", [NAME, "dry"]),
     ):
         page.click(f"th >> text={heading}")
         assert names.all_inner_texts() == [*order, f"broken {NAME}"]
     page.wait_for_function("() => [...document.images].every((image) => image.naturalWidth > 0)")
 
-    names.first.locator("a").click()
+    names.first.click()
     page.wait_for_selector("body[data-ready]")
     assert page.inner_text("h1") == NAME
     assert "nL" not in page.inner_text(".figures")

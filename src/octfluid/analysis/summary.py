@@ -1,14 +1,19 @@
 """The rows of summary.csv: one for each scan of a study, failures included."""
 
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
+from constantdict import constantdict
+
+from octfluid.core.lesions import LESION_CLASSES
 from octfluid.measurement.figures import TOTAL
 from octfluid.store.inputs import InputEntry
 from octfluid.store.record import Record, Result
 
 Row = dict[str, Any]
 
+KINDS = (TOTAL, *(lesion.key for lesion in LESION_CLASSES))
 CIRCLES = ("1mm", "3mm", "6mm")
 AXES = ("bscan", "depth", "ascan")
 # The columns of format 1 keep their places, so later ones follow them.
@@ -26,8 +31,16 @@ COLUMNS = (
     *(f"ped_{circle}_nl" for circle in CIRCLES),
     *("reading", "grader", "comment", "octfluid_version"),
     *("quality", "quality_reasons", "withheld", "fovea_confidence"),
+    *("irf_mm2", "srf_mm2"),
+    *(f"{kind}_mm2_{end}" for kind in KINDS for end in ("low", "high")),
+    "list_row",
 )
 LISTED_PREFIX = "list_"  # before a heading of the user's list that is also one of ours
+METHOD_NAMES = constantdict(  # what the column `method` means
+    net="a neural network",
+    ncm="neutrosophic c-means clustering",
+    paper="the published recipe of neutrosophic c-means",
+)
 KEPT = "the last run failed on it, so this is the earlier result"
 
 
@@ -51,6 +64,7 @@ def summary_row(scan: str, record: Record, origin: InputEntry | None) -> Row:
     # A list may have named the patient in a run that stopped before it reached this scan.
     if origin is not None and not subject.patient and not origin.listed:
         row["input"] = origin.path
+    row["list_row"] = origin.list_row if origin else None
     if isinstance(record, Result):
         row |= _facts(record) | (_figures(record.measurements) if record.measurements else {})
         row["error"] = f"{KEPT}: {origin.problem}" if origin and origin.problem else None
@@ -63,7 +77,13 @@ def summary_row(scan: str, record: Record, origin: InputEntry | None) -> Row:
     return row
 
 
+def listed_cells(row: Row) -> dict[str, str]:
+    """The part of a row that comes from the list's own columns, which follow all of ours."""
+    return dict(itertools.islice(row.items(), len(COLUMNS), None))
+
+
 def _facts(record: Result) -> Row:
+    """The cells that a scan has even if it was declared ungradable."""
     spacing = record.geometry.spacing
     return dict(zip((f"spacing_{axis}_um" for axis in AXES), spacing.steps, strict=True)) | {
         "spacing_origin": "/".join(dict.fromkeys(spacing.origins)),
@@ -79,15 +99,16 @@ def _facts(record: Result) -> Row:
 
 
 def _figures(found: Mapping[str, Any]) -> Row:
+    """The cells that come from `Measurements.to_json`. Format 1 lacks what is read with `get`."""
     pixels, grid, ped = found["pixels"], found["grid"], found.get("ped")
     row = {f"{kind}_pixels": _value(amount) for kind, amount in pixels.items()}
-    for kind, amount in (found["nl"] or {}).items():
-        row[f"{kind}_nl"] = _value(amount)
-        row |= {f"{kind}_nl_{end}": _value(amount, end) for end in ("low", "high")}
     # Areas summed over the B-scans of a volume mean little beside its nanolitres.
-    areas = (found["mm2"] or {}) if len(found["bscans"]) == 1 or not found["nl"] else {}
+    gives_areas = len(found["bscans"]) == 1 or not found["nl"]
+    for unit in ("nl", "mm2") if gives_areas else ("nl",):
+        for kind, amount in (found[unit] or {}).items():
+            row[f"{kind}_{unit}"] = _value(amount)
+            row |= {f"{kind}_{unit}_{end}": _value(amount, end) for end in ("low", "high")}
     for kind in (TOTAL, "ped"):
-        row[f"{kind}_mm2"] = _value(areas.get(kind))
         for name, circle in (grid["circles"] if grid else {}).items():
             row[f"{kind}_{name}_nl"] = _value(circle["nl"].get(kind))
             row[f"fluid_{name}_scanned"] = circle["scanned"]

@@ -1,4 +1,7 @@
-"""Options that several commands share. People count B-scans and A-scans from 1."""
+"""Options that several commands share.
+
+B-scans and A-scans count from 1, except in `--columns`, which was released counting from 0.
+"""
 
 import logging
 import re
@@ -32,11 +35,18 @@ Stack = Annotated[
 ]
 Fovea = Annotated[
     str | None,
-    typer.Option(metavar="B,A", help="Centre the ETDRS grid on this B-scan and A-scan, from 1."),
+    typer.Option(
+        metavar="B,A", help="Centre the ETDRS grid on this B-scan and A-scan, counted from 1."
+    ),
 ]
 Columns = Annotated[
     str | None,
-    typer.Option(metavar="FIRST-LAST", help="Only these columns were graded, from 0: 96-639."),
+    typer.Option(
+        metavar="FIRST-LAST",
+        help="Use only these columns (A-scans) of each B-scan, because the others were not graded. "
+        "Unlike --fovea, this counts from 0, and both ends are included: 96-639 leaves out the "
+        "first 96 columns and keeps the next 544.",
+    ),
 ]
 Ungraded = Annotated[
     int | None, typer.Option(metavar="VALUE", help="The mask value that means 'not graded'.")
@@ -68,5 +78,7 @@ def parse_columns(text: str | None) -> slice:
         return slice(None)
     match = re.fullmatch(r"\s*(\d+)\s*[-–]\s*(\d+)\s*", text)
     if not match or int(match[1]) > int(match[2]):
-        raise OctfluidError(f"--columns takes the first and last column, as 96-639; got {text!r}")
+        raise OctfluidError(
+            f"--columns takes the first and last column, counted from 0, as 96-639; got {text!r}"
+        )
     return slice(int(match[1]), int(match[2]) + 1)

@@ -62,10 +62,11 @@ UNTYPED_FLUID = LesionClass(IRF, "fluid", "fluid", "Retinal fluid", "#56b4e9", i
 
 LESION_CLASSES = (IRF_CLASS, SRF_CLASS, PED_CLASS)
 
-# By key. The last two are not lesions, but are drawn beside them and must differ from them.
+# By key. The last three are no class, but are drawn beside the classes and must differ from them:
+# IRF and SRF together, indeterminacy, and the lines of the surfaces.
 COLOURS: Mapping[str, str] = MappingProxyType(
     {lesion.key: lesion.colour for lesion in (UNTYPED_FLUID, *LESION_CLASSES)}
-    | {"doubt": "#cc79a7", "surfaces": "#f0e442"}
+    | {"total": "#a48cff", "doubt": "#cc79a7", "surfaces": "#f0e442"}
 )
 # Red, green and blue by label, from 0.
 LABEL_RGB = ((0, 0, 0), *(lesion.rgb for lesion in LESION_CLASSES))

@@ -8,19 +8,24 @@ import numpy as np
 from PIL import Image, ImageColor
 
 from octfluid.core.geometry import Geometry
-from octfluid.core.lesions import PED_CLASS
+from octfluid.core.lesions import COLOURS
 from octfluid.core.quality import FLAWS
 from octfluid.measurement.etdrs import Slabs, side_names
 from octfluid.measurement.figures import Measurements
 from octfluid.report.pictures import encode_image, hatching
 from octfluid.report.render import data_uri
 
-# All rise in lightness, so they read the same to colour-blind eyes and in grey.
-RAMPS = {
-    "fluid": ("#10151c", "#1b4a73", "#2f86c4", "#8fd0f5", "#ffffff"),
-    "ped": ("#10151c", "#0b4a3a", PED_CLASS.colour, "#8fdcc4", "#ffffff"),
-    "thickness": ("#00204d", "#414d6b", "#7c7b78", "#bcaf6f", "#ffea46"),
-}
+# A class's map has the class's colour, and no other map has that colour. All rise in lightness,
+# so they read the same to colour-blind eyes and in grey.
+RAMPS: Mapping[str, tuple[str, ...]] = MappingProxyType(
+    {
+        "fluid": ("#10151c", "#3a2a7d", "#6c52cf", COLOURS["total"], "#efeaff"),
+        "irf": ("#10151c", "#1b4a73", "#2f86c4", COLOURS["irf"], "#e3f4fd"),
+        "srf": ("#10151c", "#5a3d05", "#a87203", COLOURS["srf"], "#fff0cc"),
+        "ped": ("#10151c", "#0b4a3a", COLOURS["ped"], "#6fd3b5", "#e0f8f0"),
+        "thickness": ("#14171b", "#41464d", "#70767e", "#a3a8af", "#dcdfe3"),
+    }
+)
 UNREAD = (70, 45, 50)  # red, green and blue where no retina was read
 COLOUR_STEPS = 255  # of a ramp; the last entry of the palette is UNREAD
 ROWS = 256  # of a map's picture

@@ -12,10 +12,10 @@ from typing import IO
 from octfluid.analysis.summary import COLUMNS, Row, empty_row, summary_row
 from octfluid.core.atomic import UNFINISHED_FILES
 from octfluid.core.errors import OctfluidError
-from octfluid.core.lesions import LESION_CLASSES
 from octfluid.formats.discovery import by_number
 from octfluid.report.comparisons import update_comparisons, withdraw_from_comparisons
-from octfluid.report.render import render, render_in_pieces
+from octfluid.report.index_page import index_page
+from octfluid.report.render import render
 from octfluid.report.scan_files import scan_files
 from octfluid.report.tables import as_text, csv_lines
 from octfluid.store.folder import ScanFolder, result_folders
@@ -61,9 +61,7 @@ def _write_summary_and_index(study: Path, on_row: Callable[[Row], None]) -> None
             on_row(row)
 
         def write_index() -> None:
-            lesions = [lesion for lesion in LESION_CLASSES if filled[f"{lesion.key}_pixels"]]
-            values = {"filled": filled, "statuses": statuses, "lesions": lesions}
-            page = render_in_pieces("index.html", title=study.name, rows=_spooled(spool), **values)
+            page = index_page(study.name, _spooled(spool), filled, statuses, None)
             write_text(study / INDEX, page)
 
         with ExitStack() as finish:

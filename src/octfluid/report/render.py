@@ -11,7 +11,8 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from octfluid.core.lesions import COLOURS
-from octfluid.report.tables import KIND_NAMES, figure, region_name
+from octfluid.report.advice import next_step
+from octfluid.report.tables import KIND_NAMES, figure, region_name, sentence
 from octfluid.version import __version__
 
 TEMPLATES = Path(__file__).with_name("templates")
@@ -29,7 +30,11 @@ def page_environment(*folders: Path) -> Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        figure=figure, region=region_name, link=lambda name: quote(name, safe="", errors="replace")
+        figure=figure,
+        region=region_name,
+        sentence=sentence,
+        next_step=next_step,
+        link=lambda name: quote(name, safe="", errors="replace"),
     )
     environment.globals.update(
         version=__version__,

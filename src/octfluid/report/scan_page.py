@@ -3,6 +3,7 @@
 import numpy as np
 from PIL import Image
 
+from octfluid.analysis.summary import METHOD_NAMES
 from octfluid.core.segmentation import Segmentation
 from octfluid.measurement.figures import Measurements
 from octfluid.report.pictures import encode_image
@@ -13,13 +14,12 @@ from octfluid.store.record import Result
 
 JPEG_BYTES = 110_000  # for each B-scan, which keeps 49 of them and their masks under 10 MB
 JPEG_QUALITIES = (85, 60, 40)  # tried in turn, before the picture is made smaller
-MOST_IN_DOUBT = 6  # B-scans that the page lists
+MOST_INDETERMINATE = 6  # B-scans that the page lists
 
 
 def scan_page(result: Segmentation, found: Measurements, record: Result) -> str:
     """The page of a measured scan."""
     scan = result.scan
-    doubts = [(bscan.doubtful_pixels, index) for index, bscan in enumerate(found.bscans) if bscan]
     data = viewer_data(result, [to_runs(bscan) for bscan in result.labels]) | {
         "centre": found.grid and found.grid.centre,
         "pictures": {
@@ -34,14 +34,23 @@ def scan_page(result: Segmentation, found: Measurements, record: Result) -> str:
         record=record,
         classes=record.classes,
         geometry=scan.geometry,
-        doubts=sorted((d for d in doubts if d[0]), key=lambda d: -d[0])[:MOST_IN_DOUBT],
+        method_name=METHOD_NAMES.get(record.algorithm.method, "another method"),
+        indeterminate=_most_indeterminate(found),
         data=data,
         import_map=viewer_import_map(),
         **figure_values(scan.geometry, found),
     )
 
 
+def _most_indeterminate(found: Measurements) -> list[tuple[int, int]]:
+    """The B-scans with the most indeterminate pixels, each as that count and its index."""
+    counts = [(bscan.doubtful_pixels, index) for index, bscan in enumerate(found.bscans) if bscan]
+    ordered = sorted(counts, key=lambda count: -count[0])
+    return [(pixels, index) for pixels, index in ordered[:MOST_INDETERMINATE] if pixels]
+
+
 def _jpeg(pixels: np.ndarray) -> str:
+    """A picture as a data URI, within `JPEG_BYTES`."""
     image = Image.fromarray(pixels)
     while True:
         for quality in JPEG_QUALITIES:

@@ -6,7 +6,7 @@ import itertools
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from octfluid.core.lesions import LESION_CLASSES
 from octfluid.measurement.figures import TOTAL
@@ -17,6 +17,7 @@ FORMULA = re.compile(r'(^|[;\t\r\n])(?=[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20])|^(
 PLAIN_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")  # such as a refraction in a column of the list
 CSV_DECIMALS = 6
 KIND_NAMES = {TOTAL: "Total fluid"} | {lesion.key: lesion.name for lesion in LESION_CLASSES}
+UNIT_NAMES = {"nl": "nL", "mm2": "mm²", "pixels": "px"}  # by a column's ending, most physical first
 
 
 def csv_lines(
@@ -66,6 +67,50 @@ def figure(value: float | None) -> str:
     if isinstance(value, int) or value == 0 or abs(value) >= 100:
         return f"{value:,.0f}"
     return f"{value:.{1 if abs(value) >= 1 else 3}f}"
+
+
+class ShownAmount(NamedTuple):
+    """An amount with its unit, and its range if the summary has one."""
+
+    unit: str
+    value: float
+    low: float | None = None
+    high: float | None = None
+
+    @property
+    def unit_rank(self) -> int:
+        """Sorts volumes over areas, and those over pixels. Nothing is nothing in any unit."""
+        return len(UNIT_NAMES) - list(UNIT_NAMES.values()).index(self.unit) if self.value else 0
+
+
+def shown_amount(row: Mapping[str, Any], kind: str) -> ShownAmount | None:
+    """The amount of a class in a row of the summary, in the most physical unit that is known."""
+    for ending, unit in UNIT_NAMES.items():
+        if (value := row[column := f"{kind}_{ending}"]) is not None:
+            return ShownAmount(unit, value, row.get(f"{column}_low"), row.get(f"{column}_high"))
+    return None
+
+
+def fluid_text(row: Mapping[str, Any]) -> str:
+    """The total fluid of a row of the summary with its range, or why there is none."""
+    if row["status"] != "ok":
+        return row["status"]
+    if (fluid := shown_amount(row, TOTAL)) is None:
+        return "withheld"
+    text = f"{figure(fluid.value)} {fluid.unit}"
+    return text if fluid.low is None else f"{text} ({figure(fluid.low)} to {figure(fluid.high)})"
+
+
+def sentence(message: str) -> str:
+    """A message as a sentence of its own.
+
+    Examples
+    --------
+    >>> sentence("no ILM was found")
+    'No ILM was found.'
+    """
+    start = "" if message.startswith("octfluid") else message[:1]
+    return f"{start.upper()}{message[len(start) :].removesuffix('.')}."
 
 
 def region_name(key: str) -> str:

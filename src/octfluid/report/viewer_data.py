@@ -100,8 +100,12 @@ def _maps(enface: EnFace, found: Measurements) -> list[dict[str, Any]]:
     """A map of each thing that was assessed."""
     maps, step = found.maps, SCALE_STEPS[found.maps.unit]
     thinnest, thickest = (share * step for share in THICKNESS_SCALE)
+    # Without types, the B-scans show all fluid in the colour of label 1, and so does its map.
+    fluid_ramp = "irf" if maps.irf_height is None else "fluid"
     scales = [
-        ("Fluid", "Height of fluid", "fluid", maps.fluid_height, 0.0, step),
+        ("Fluid", "Height of all fluid", fluid_ramp, maps.fluid_height, 0.0, step),
+        ("IRF", "Height of IRF", "irf", maps.irf_height, 0.0, step),
+        ("SRF", "Height of SRF", "srf", maps.srf_height, 0.0, step),
         ("PED", "Height of PED", "ped", maps.ped_height, 0.0, step),
         ("Thickness", "ILM to RPE", "thickness", maps.thickness, thinnest, thickest),
     ]

@@ -35,6 +35,7 @@ class InputEntry:
     scan_list: str | None = None  # the path of the list that gave it, from the study
     listed: str | None = None  # what a list said that its record does not hold yet, as JSON
     problem: str | None = None  # why the last run could not bring it up to date
+    list_row: int | None = None  # its row in that list, as a spreadsheet counts them
 
     def places(self, study: Path) -> set[str]:
         """The paths at which the input may lie now."""

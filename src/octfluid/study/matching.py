@@ -131,7 +131,7 @@ class Matcher:
             request = requests[number]
             known = self._by_content.get(request.content, []) if request.content else []
             is_known = any(str(request.source.path) in self.places(entry) for entry in known)
-            return not request.is_listed, not is_known
+            return request.list_row is None, not is_known
 
         kept: dict[int, Request] = {}
         first_with: dict[str, int] = {}
@@ -142,7 +142,7 @@ class Matcher:
                 kept[number] = request
             elif request.subject.contradicts(kept[first].subject):
                 failing = Source.failing(request.source.path, LISTED_TWICE)
-                kept[number] = Request(failing, request.subject, is_listed=True)
+                kept[number] = Request(failing, request.subject, list_row=request.list_row)
             else:
                 self.copies.append(request.source)
                 subject = request.subject.updated(kept[first].subject)

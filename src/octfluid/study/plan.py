@@ -121,7 +121,9 @@ def _entry(study: Path, match: Match, list_place: str | None) -> InputEntry:
     listed = None if is_recorded or subject == NOT_LISTED else subject.model_dump_json()
     before = old.input if old else None
     if old and before and old.finished and request.content is None:
-        return replace(before, listed=listed)  # out of reach, so nothing new is known of its place
+        # The input is out of reach, so nothing new is known of its place.
+        return replace(before, listed=listed, list_row=request.list_row or before.list_row)
+    earlier_list, earlier_row = (before.scan_list, before.list_row) if before else (None, None)
     return InputEntry(
         scan=match.name,
         path=str(request.source.path),
@@ -129,7 +131,8 @@ def _entry(study: Path, match: Match, list_place: str | None) -> InputEntry:
         name=request.source.name,
         series=request.source.series,
         content=request.content,
-        scan_list=list_place if request.is_listed else before.scan_list if before else None,
+        scan_list=list_place if request.list_row else earlier_list,
+        list_row=request.list_row or earlier_row,
         listed=listed,
     )
 

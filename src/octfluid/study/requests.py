@@ -19,7 +19,7 @@ class Request:
 
     source: Source
     subject: Subject = NOT_LISTED
-    is_listed: bool = False
+    list_row: int | None = None  # as a spreadsheet counts them; None if no list gave it
     content: str | None = None  # as `Input.content`; None if the input cannot be read
     shape: tuple[int, ...] | None = None
 
@@ -38,7 +38,7 @@ def find_requests(
             sources, passed = [Source.failing(row.path, str(error))], []
         passed_over += passed
         for source in sources:
-            request = Request(source, _subject(row), is_listed=True)
+            request = Request(source, _subject(row), list_row=row.number)
             first = listed.setdefault(source.key, request).subject
             if first.model_copy(update={"columns": request.subject.columns}) != request.subject:
                 raise OctfluidError(

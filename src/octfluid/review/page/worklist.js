@@ -30,7 +30,7 @@ const COLUMNS = [
   { key: "date", title: "Date" },
   { key: "state", title: "State", show: (row) => stateBadge(row.state) },
   { key: "fluid", title: "Automatic fluid", show: amount("fluid"), isNumber: true },
-  { key: "doubt", title: "In doubt", show: amount("doubt"), isNumber: true },
+  { key: "doubt", title: "Indeterminacy", show: amount("doubt"), isNumber: true },
   { key: "comment", title: "Comment" },
 ];
 
@@ -61,7 +61,9 @@ export class Worklist {
     this.#columns = COLUMNS.filter(
       ({ key }) => key === "comment" || scans.some((r) => r[key] !== null),
     );
-    this.#usualOrder = study.hidden.includes("automatic") ? "In random order" : "Most doubt first";
+    this.#usualOrder = study.hidden.includes("automatic")
+      ? "In random order"
+      : "Most indeterminacy first";
     this.#drawHeadings();
     this.#filter(false);
     return study;
