@@ -13,9 +13,10 @@ from PIL import Image
 from writers import SMALL, STEPS
 
 from octfluid import OctfluidError, Scan, read
+from octfluid.formats.axes import written_affine
 from octfluid.formats.edited_masks import read_edited_mask
 from octfluid.formats.masks import MaskFile
-from octfluid.formats.nifti import decode_nifti, encode_nifti, written_affine
+from octfluid.formats.nifti import decode_nifti, encode_nifti
 from octfluid.formats.pairing import grading_for, pair
 from octfluid.formats.upright import is_upside_down
 
@@ -154,7 +155,7 @@ def slicer_file(folder, names):
     """Segment n + 1 is row n of every B-scan."""
     scan = Scan(SMALL, STEPS)
     labels = np.zeros(scan.shape, np.uint8)
-    affine = written_affine(scan)
+    affine = written_affine(scan.geometry, scan.shape)
     header = {"space": "right-anterior-superior", "space origin": affine[:3, 3]}
     header["space directions"] = affine[:3, :3].T
     for index, name in enumerate(names):

@@ -85,6 +85,19 @@ def in_mm(affine: np.ndarray | Sequence[Sequence[float]], unit: str) -> np.ndarr
     return np.diag([MM_PER_UNIT[unit]] * 3 + [1]) @ np.asarray(affine)
 
 
+def written_affine(geometry: Geometry, shape: Sequence[int]) -> np.ndarray:
+    """Where our files put a scan's (A-scan, depth, B-scan), in RAS and mm.
+
+    That is the source's own place, or else along ITK's default axes with 1 mm for an unknown step.
+    """
+    if grid := geometry.file_grid:
+        return in_mm(grid.affine, grid.unit) @ grid.scan_to_file(shape)
+    if geometry.affine is not None:
+        return np.array(geometry.affine)
+    steps_mm = [step / UM_PER_MM if step else 1.0 for step in geometry.spacing.steps[::-1]]
+    return LPS_TO_RAS @ np.diag([*steps_mm, 1.0])
+
+
 def is_usable_affine(affine: np.ndarray) -> bool:
     """Whether a 4 × 4 matrix gives each voxel a place of its own, and fits a NIfTI header."""
     fits = (np.abs(affine) < np.finfo(np.float32).max).all()

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from octfluid.core.errors import OctfluidError, UnreadableError
-from octfluid.core.geometry import FileGrid
+from octfluid.core.geometry import Geometry
 from octfluid.core.lesions import PED, SRF
 from octfluid.formats import table
 from octfluid.formats.discovery import name_under, walk
@@ -16,6 +17,8 @@ from octfluid.formats.guard import reading
 from octfluid.formats.table import format_of
 
 MASK_ENDING = re.compile(r"[-_ .](masks?|seg|labels?|gt)$", re.IGNORECASE)
+# Slicer names a segmentation after the file that it was loaded from, as in `a.nii.gz.seg.nrrd`.
+NRRD_ENDING = re.compile(r"(\.nii(\.gz)?)?(\.seg)?\.nrrd$", re.IGNORECASE)
 MID_GREY = 127  # JPEG blurs a mask's black and white
 MOST_VALUES_SHOWN = 6
 
@@ -49,7 +52,7 @@ class MaskFile:
         ungraded: int | None = None,
         columns: slice = slice(None),
         shape: Sequence[int] = (),
-        grid: FileGrid | None = None,
+        geometry: Geometry | None = None,
     ) -> Grading:
         """Read the marks.
 
@@ -59,7 +62,7 @@ class MaskFile:
             The value that means "not graded". NaN always does.
         columns : slice
             The A-scans that were graded.
-        shape, grid
+        shape, geometry
             As for `read_values`.
 
         Returns
@@ -67,9 +70,9 @@ class MaskFile:
         Grading
         """
         try:
-            values = read_values(self.path, self.variable, shape, grid)
-        except UnreadableError as error:
-            raise UnreadableError(f"{self.path}: {error}") from None
+            values = read_values(self.path, self.variable, shape, geometry)
+        except OctfluidError as error:
+            raise type(error)(f"{self.path}: {error}") from None
         graded = np.zeros(values.shape, bool)
         graded[..., columns] = (np.isfinite(values) & (values != ungraded))[..., columns]
         values = np.where(graded, values, 0)
@@ -89,7 +92,10 @@ class MaskFile:
 
 
 def read_values(
-    path: Path, variable: str | None = None, shape: Sequence[int] = (), grid: FileGrid | None = None
+    path: Path,
+    variable: str | None = None,
+    shape: Sequence[int] = (),
+    geometry: Geometry | None = None,
 ) -> np.ndarray:
     """The values in a mask file, as they are.
 
@@ -98,16 +104,16 @@ def read_values(
     path : Path
     variable : str, optional
         The grader, in a Duke file.
-    shape, grid
-        Those of the scan, if it came from a NIfTI or MetaImage file. A mask of either format is
-        then turned as its scan was.
+    shape, geometry
+        Those of the scan, by which a NIfTI, MetaImage or NRRD mask is laid over it.
 
     Returns
     -------
     ndarray
         (B-scan, depth, A-scan).
     """
-    from octfluid.formats import axes, duke, images, metaimage, nifti
+    from octfluid.formats import axes, duke, images, metaimage, nifti, slicer
+    from octfluid.formats.placement import place_on_scan
 
     kind = format_of(path)
     with reading():
@@ -115,10 +121,16 @@ def read_values(
             return duke.describe([path], variable)[0].load()
         if kind == table.IMAGE:
             return images.describe([path], labels=True)[0].load()
-        if kind not in (table.NIFTI, table.METAIMAGE):
-            raise UnreadableError("a mask must be an image, NPY, NIfTI or MetaImage file")
-        voxels = (nifti if kind == table.NIFTI else metaimage).open_voxels(path)
-        return axes.as_mask(voxels, shape, grid)
+        if slicer.is_nrrd(path):
+            voxels = slicer.open_segmentation(path)
+            if shape:
+                with suppress(OctfluidError):  # it may be drawn over another copy of the scan
+                    return place_on_scan(voxels, geometry or Geometry(), shape, may_be_cropped=True)
+        elif kind in (table.NIFTI, table.METAIMAGE):
+            voxels = (nifti if kind == table.NIFTI else metaimage).open_voxels(path)
+        else:
+            raise UnreadableError("a mask must be an image, NPY, NIfTI, MetaImage or NRRD file")
+        return axes.as_mask(voxels, shape, geometry.file_grid if geometry else None)
 
 
 def find_graders(root: Path) -> dict[str, list[MaskFile]]:
@@ -134,13 +146,16 @@ def find_graders(root: Path) -> dict[str, list[MaskFile]]:
 
 
 def _mask_files(root: Path) -> Iterator[MaskFile]:
-    from octfluid.formats import duke
+    from octfluid.formats import duke, slicer
 
     base = root if root.is_dir() else root.parent
     for path in [file for _, files in walk(root) for file in files] if root.is_dir() else [root]:
         kind = format_of(path)
-        name = MASK_ENDING.sub("", name_under(base.absolute(), path.absolute()))
-        if kind == table.DUKE:
+        name = name_under(base.absolute(), path.absolute())
+        name = MASK_ENDING.sub("", NRRD_ENDING.sub("", name))
+        if slicer.is_nrrd(path):
+            yield MaskFile(name, path)
+        elif kind == table.DUKE:
             held = duke.variables(path)
             yield from (MaskFile(name, path, grader) for grader in duke.GRADERS if grader in held)
         elif kind in (table.IMAGE, table.NIFTI, table.METAIMAGE) and path.name.lower() != "oct.mhd":

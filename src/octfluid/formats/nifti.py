@@ -9,13 +9,13 @@ import nibabel
 import numpy as np
 
 from octfluid.core.errors import UnreadableError
-from octfluid.core.geometry import LPS_TO_RAS, UM_PER_MM, Geometry
-from octfluid.core.scan import Scan, check_size
+from octfluid.core.geometry import Geometry
+from octfluid.core.scan import check_size
 from octfluid.formats.axes import (
     VoxelFile,
     as_series,
-    in_mm,
     is_usable_affine,
+    written_affine,
 )
 from octfluid.formats.guard import guarded
 from octfluid.formats.series import Series, require_bytes, require_inflatable
@@ -63,25 +63,6 @@ def open_voxels(path: Path) -> VoxelFile:
     return VoxelFile(image.shape, load, (path,), affine, unit, placed)
 
 
-def _affine_of(geometry: Geometry) -> np.ndarray:
-    """From (A-scan, depth, B-scan) to RAS in mm: the source's own place, or ITK's default axes.
-
-    An unknown step is written as 1 mm.
-    """
-    if geometry.affine is not None:
-        return np.array(geometry.affine)
-    steps_mm = [step / UM_PER_MM if step else 1.0 for step in geometry.spacing.steps[::-1]]
-    return LPS_TO_RAS @ np.diag([*steps_mm, 1.0])
-
-
-def written_affine(scan: Scan) -> np.ndarray:
-    """Where `encode_nifti` puts a scan's (A-scan, depth, B-scan), in RAS and mm."""
-    grid = scan.geometry.file_grid
-    if grid is None:
-        return _affine_of(scan.geometry)
-    return in_mm(grid.affine, grid.unit) @ grid.scan_to_file(scan.shape)
-
-
 def encode_nifti(
     volume: np.ndarray, geometry: Geometry, description: str, slope: float = 1
 ) -> bytes:
@@ -105,7 +86,7 @@ def encode_nifti(
     """
     header, grid = nibabel.Nifti1Header(), geometry.file_grid
     if grid is None:
-        array, affine, placed = volume.T, _affine_of(geometry), True
+        array, affine, placed = volume.T, written_affine(geometry, volume.shape), True
         header.set_data_shape(array.shape)
         header.set_xyzt_units("mm" if any(geometry.spacing.steps) else "unknown")
     else:

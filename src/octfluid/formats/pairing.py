@@ -81,13 +81,12 @@ def grading_for(
     ungraded, columns
         As for `MaskFile.read`.
     geometry : Geometry or None
-        The scan's, so that a NIfTI or MetaImage mask is turned as its scan was.
+        The scan's, so that a NIfTI, MetaImage or NRRD mask is turned as its scan was.
 
     Returns
     -------
     Grading
     """
-    grid = geometry.file_grid if geometry else None
     whole = Grading(np.zeros(shape, np.uint8), np.zeros(shape, bool))
     numbers = list(numbers or range(1, shape[0] + 1))
     for mask, number in masks:
@@ -95,7 +94,7 @@ def grading_for(
             raise OctfluidError(f"the mask {mask.path} is for a B-scan that its scan lacks")
         first = 0 if number is None else numbers.index(number)
         at = slice(None) if number is None else slice(first, first + 1)
-        part = mask.read(ungraded, columns, whole.labels[at].shape, grid)
+        part = mask.read(ungraded, columns, whole.labels[at].shape, geometry)
         if part.labels.shape != whole.labels[at].shape:
             sizes = [" × ".join(map(str, a.shape)) for a in (part.labels, whole.labels[at])]
             raise OctfluidError(f"the mask {mask.path} is {sizes[0]}, but its scan is {sizes[1]}")

@@ -78,7 +78,8 @@ class Interpreter:
         folder = self._stored.folder
         edited = {folder / mask.name: mask for mask in edited_masks(folder, self._stored.record)}
         if path is None and len(edited) > 1:
-            raise OctfluidError("both mask.png and mask.nii.gz were edited: name the one to apply")
+            names = " and ".join(path.name for path in edited)
+            raise OctfluidError(f"{names} were each edited: name the one to apply")
         path = path or next(iter(edited), None)
         if path is None:
             start = (self._own(self._final) if fovea else None) or self._final

@@ -12,7 +12,7 @@ from octfluid.core.errors import OctfluidError, UnreadableError
 from octfluid.core.lesions import PED, allowed_classes, is_fluid
 from octfluid.core.scan import Scan
 from octfluid.core.segmentation import Segmentation
-from octfluid.formats import table
+from octfluid.formats import slicer, table
 from octfluid.formats.edited_masks import read_edited_mask
 from octfluid.formats.guard import guarded
 from octfluid.store.files import FINGERPRINT_LETTERS
@@ -91,7 +91,7 @@ def check_labels(labels: np.ndarray, automatic: Segmentation) -> np.ndarray:
 def require_same_scan(path: Path, labels: np.ndarray, record: Result, shown: Segmentation) -> None:
     """Refuse a mask of another scan.
 
-    That is told by the folder in which it lies, by the fingerprint in our NIfTI masks or, where an
+    That is told by the folder in which it lies, by the fingerprint in our masks or, where an
     editor dropped the fingerprint, by where its marks lie.
     """
     sign: str | None
@@ -108,6 +108,8 @@ def require_same_scan(path: Path, labels: np.ndarray, record: Result, shown: Seg
 
 
 def _fingerprint(path: Path) -> str | None:
+    if slicer.is_nrrd(path):
+        return slicer.fingerprint_of(path)
     if table.format_of(path) != table.NIFTI:
         return None
     from octfluid.formats.nifti import open_nifti

@@ -12,10 +12,13 @@ from PIL import Image
 
 from octfluid.core.errors import UnreadableError
 from octfluid.core.fundus import Fundus
-from octfluid.core.lesions import LABEL_RGB
+from octfluid.core.lesions import LABEL_RGB, allowed_classes
 from octfluid.core.scan import Scan
 from octfluid.core.segmentation import DOUBT_STEPS, Segmentation
 from octfluid.formats.guard import guarded
+from octfluid.formats.itksnap import encode_label_descriptions
+from octfluid.formats.placement import as_editors_show
+from octfluid.formats.slicer import encode_segmentation
 from octfluid.measurement.figures import Maps
 from octfluid.store.reading import SURFACES
 from octfluid.store.record import ScanFacts
@@ -23,7 +26,9 @@ from octfluid.store.record import ScanFacts
 ARRAYS = "arrays.npz"
 FUNDUS = "fundus.png"
 DICOM_SEG = "seg.dcm"
-FINGERPRINT_LETTERS = 12  # of the scan's hash, in the description of each NIfTI file
+SLICER_MASK = "mask.seg.nrrd"
+ITKSNAP_LABELS = "labels.txt"
+FINGERPRINT_LETTERS = 12  # of the scan's hash, in the header of each NIfTI and NRRD file
 FASTEST = 1  # zlib's level; higher ones take several times as long on speckle, for little
 
 # By file name, a function that makes the file. They are run side by side.
@@ -73,6 +78,16 @@ def data_files(result: Segmentation, maps: Maps, scan_sha256: str) -> Encoders:
     if scan.fundus is not None:
         files[FUNDUS] = partial(_png, scan.fundus.image)
     return files
+
+
+def editor_files(result: Segmentation, scan_sha256: str) -> Encoders:
+    """The files that give the mask its names and colours in 3D Slicer and ITK-SNAP."""
+    classes, fingerprint = allowed_classes(result.typed), scan_sha256[:FINGERPRINT_LETTERS]
+    labels, affine = as_editors_show(result.labels, result.scan.geometry)
+    return {
+        SLICER_MASK: partial(encode_segmentation, labels, affine, classes, fingerprint),
+        ITKSNAP_LABELS: partial(encode_label_descriptions, classes),
+    }
 
 
 def read_scan(folder: Path, facts: ScanFacts) -> Scan:

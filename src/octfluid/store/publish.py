@@ -13,7 +13,14 @@ from octfluid.core.parallel import thread_map
 from octfluid.core.scan import Scan, array_hash
 from octfluid.core.segmentation import Segmentation
 from octfluid.measurement.figures import Measurements
-from octfluid.store.files import DICOM_SEG, Encoders, data_files, file_hash
+from octfluid.store.files import (
+    DICOM_SEG,
+    SLICER_MASK,
+    Encoders,
+    data_files,
+    editor_files,
+    file_hash,
+)
 from octfluid.store.final import Final
 from octfluid.store.folder import ScanFolder
 from octfluid.store.frozen import frozen
@@ -31,7 +38,7 @@ from octfluid.store.record import (
 )
 from octfluid.store.results import StoredScan, edited_masks, find_record
 
-MASK_NAMES = ("mask.png", "mask.nii.gz")
+MASK_NAMES = ("mask.png", "mask.nii.gz", SLICER_MASK)
 
 # Makes a folder's page and pictures. The store knows nothing of their looks, so it is handed in.
 # A failure has no result and no figures.
@@ -82,6 +89,11 @@ def publish(
 
     encoders = render(record, result, measurements)
     encoders |= data_files(result, measurements.maps, facts.scan_sha256)
+    ours = our_files(folder.path)
+    for name, encode in editor_files(result, facts.scan_sha256).items():
+        # Folders of format 1 lack these files, so one of the same name may be a grader's work.
+        if name in ours or not (folder.path / name).exists():
+            encoders[name] = encode
     if wants_seg and dicom_files:
         from octfluid.formats.dicom_seg import encode_seg
 
@@ -103,7 +115,7 @@ def publish(
         update={"files": frozen(sizes), "mask_files": (*masks, *unapplied_masks)}
     )
     files |= history.unwritten | {RECORD: record.encode()}
-    folder.replace(files, our_files(folder.path) - left_alone.keys(), set_aside)
+    folder.replace(files, ours - left_alone.keys(), set_aside)
     return record
 
 

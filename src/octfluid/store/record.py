@@ -114,7 +114,7 @@ class Basis(Model):
 class MaskFile(Model):
     """A mask as it was written, by which an edit saved over it is noticed and understood."""
 
-    name: Literal["mask.png", "mask.nii.gz"]
+    name: Literal["mask.png", "mask.nii.gz", "mask.seg.nrrd"]
     sha256: str
     based_on: Basis | None = None
     geometry: Geometry
