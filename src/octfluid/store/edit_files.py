@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from octfluid.core.errors import OctfluidError, UnreadableError
 from octfluid.core.lesions import PED, allowed_classes, is_fluid
@@ -36,11 +36,11 @@ class CorrectionFile(Model):
     format: Literal["octfluid-correction"]
     format_version: Literal[1, 2]
     scan_sha256: str
-    based_on: Basis | None = None
-    """What the page showed. Version 1 does not say."""
+    based_on: Basis | None = Field(
+        default=None, description="What the page showed. Version 1 does not say."
+    )
     fovea: Position | None = None
-    bscans: Bscans
-    """Each B-scan that the grader touched, whole."""
+    bscans: Bscans = Field(description="Each B-scan that the grader touched, whole.")
 
 
 def read_correction(path: Path, record: Result) -> CorrectionFile:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from octfluid.core.atomic import write_atomically
 from octfluid.core.errors import OctfluidError, UnreadableError
@@ -38,8 +38,9 @@ class Revision(Model):
     octfluid_version: str
     algorithm: Algorithm
     warnings: tuple[str, ...] = ()
-    predates_quality: bool = False
-    """It comes from format 1, which did not judge the scan's quality."""
+    predates_quality: bool = Field(
+        default=False, description="It comes from format 1, which did not judge the scan's quality."
+    )
 
 
 def reading_names(folder: Path) -> tuple[str, ...]:

@@ -18,12 +18,19 @@ HIDEABLE: tuple[Hidden, ...] = get_args(Hidden)
 class Tolerance(Model):
     """Two readings agree when they differ by no more than this."""
 
-    label_percent: Annotated[float, Field(ge=0, le=100)] = 5.0
-    """For each class, of the pixels that either grader gave it."""
-    surface_px: Annotated[float, Field(ge=0)] = 2.0
-    """The mean distance of a surface in any one B-scan. Two pixels are some 4 to 8 µm."""
-    centre_um: Annotated[float, Field(ge=0)] = 100.0
-    """Between the centres of the grid. 100 µm is a tenth of the central subfield's width."""
+    label_percent: Annotated[float, Field(ge=0, le=100)] = Field(
+        default=5.0, description="For each class, of the pixels that either grader gave it."
+    )
+    surface_px: Annotated[float, Field(ge=0)] = Field(
+        default=2.0,
+        description="The mean distance of a surface in any one B-scan. Two pixels are some 4 to 8 "
+        "µm.",
+    )
+    centre_um: Annotated[float, Field(ge=0)] = Field(
+        default=100.0,
+        description="Between the centres of the grid. 100 µm is a tenth of the central subfield's "
+        "width.",
+    )
 
 
 class Protocol(Model):
@@ -31,8 +38,9 @@ class Protocol(Model):
 
     format: Literal["octfluid-protocol"] = "octfluid-protocol"
     format_version: Literal[1] = 1
-    hidden: tuple[Hidden, ...] = ()
-    """What the review server withholds from graders and adjudicators."""
+    hidden: tuple[Hidden, ...] = Field(
+        default=(), description="What the review server withholds from graders and adjudicators."
+    )
     tolerance: Tolerance = Tolerance()
 
     @property

@@ -46,28 +46,41 @@ class Reading(Model):
     format_version: Literal[2] = FORMAT_VERSION
     scan_sha256: str
     grader: Annotated[str, Field(min_length=1, max_length=MAX_NAME_LETTERS)]
-    time: AwareDatetime | None
-    """None for a correction of format 1, which did not say."""
+    time: AwareDatetime | None = Field(
+        description="None for a correction of format 1, which did not say."
+    )
     action: Action
     adjudicates: bool = False
     comment: Annotated[str, Field(max_length=MAX_COMMENT_LETTERS)] = ""
     based_on: Basis
-    replaces: tuple[Identifier, ...] = ()
-    """Earlier readings that no longer count. Their files stay."""
-    conflict: str | None = None
-    """Why this reading is kept but does not count."""
-    bscans: Bscans = Field(default={})
-    """Each B-scan whose labels differ from those of the automatic result `based_on.revision`."""
-    surfaces: Surfaces = Field(default={})
-    """For each surface, the B-scans in which the grader moved it."""
-    fovea: Position | None = None
-    """The centre of the grid, if the grader placed it."""
-    run_fovea: Position | None = None
-    """The run's own --fovea at the time. A run that gives another is the later word."""
-    file_sha256: str | None = None
-    """Of the mask or correction file that it was made from."""
-    hidden: tuple[Hidden, ...] = ()
-    """What the review server withheld from the grader."""
+    replaces: tuple[Identifier, ...] = Field(
+        default=(), description="Earlier readings that no longer count. Their files stay."
+    )
+    conflict: str | None = Field(
+        default=None, description="Why this reading is kept but does not count."
+    )
+    bscans: Bscans = Field(
+        default={},
+        description="Each B-scan whose labels differ from those of the automatic result "
+        "`based_on.revision`.",
+    )
+    surfaces: Surfaces = Field(
+        default={}, description="For each surface, the B-scans in which the grader moved it."
+    )
+    fovea: Position | None = Field(
+        default=None, description="The centre of the grid, if the grader placed it."
+    )
+    run_fovea: Position | None = Field(
+        default=None,
+        description="The run's own --fovea at the time. A run that gives another is the later "
+        "word.",
+    )
+    file_sha256: str | None = Field(
+        default=None, description="Of the mask or correction file that it was made from."
+    )
+    hidden: tuple[Hidden, ...] = Field(
+        default=(), description="What the review server withheld from the grader."
+    )
 
     def encode(self) -> bytes:
         """The content of its file, on one line since it is mostly numbers."""

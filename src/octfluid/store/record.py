@@ -29,13 +29,16 @@ ReadingState = Literal[
 
 
 class Model(BaseModel):
-    """A frozen part of a stored file."""
+    """A frozen part of a stored file.
+
+    A field's `description` goes into the published schema. Pydantic could take it from a docstring,
+    but would then parse the source files at every start of the command.
+    """
 
     model_config = ConfigDict(
         frozen=True,
         validate_default=True,  # so that a default mapping is frozen too
         allow_inf_nan=False,
-        use_attribute_docstrings=True,
         protected_namespaces=(),
         defer_build=True,
     )
@@ -49,12 +52,13 @@ class Input(Model):
     """The input, without its path. Only inputs.json leads back to that."""
 
     format: str
-    series: int | None = None
-    """From 1, in a file that holds several."""
-    sha256: str | None = None
-    """Of the file, or of the hashes of its several files in order."""
-    bscan_numbers: tuple[int, ...] | None = None
-    """The numbers in the names of a stack's images."""
+    series: int | None = Field(default=None, description="From 1, in a file that holds several.")
+    sha256: str | None = Field(
+        default=None, description="Of the file, or of the hashes of its several files in order."
+    )
+    bscan_numbers: tuple[int, ...] | None = Field(
+        default=None, description="The numbers in the names of a stack's images."
+    )
 
     @property
     def content(self) -> str | None:
@@ -70,8 +74,10 @@ class Settings(Model):
     spacing: Steps | None = None
     eye: str | None = None
     bscan_order: str | None = None
-    overrules_header: bool = False
-    """The spacing and order were given for this very scan, not for many at once."""
+    overrules_header: bool = Field(
+        default=False,
+        description="The spacing and order were given for this very scan, not for many at once.",
+    )
     fovea: Position | None = None
     dicom_seg: bool = False
     keep_burned_in: bool = False
@@ -84,11 +90,15 @@ class Subject(Model):
     date: str | None = None
     eye: str | None = None
     spacing: Steps | None = None
-    spacing_may_be_an_option: bool = False
-    """Format 1 did not record whether a listed scan's spacing came from its row or --spacing."""
+    spacing_may_be_an_option: bool = Field(
+        default=False,
+        description="Format 1 did not record whether a listed scan's spacing came from its row or "
+        "--spacing.",
+    )
     bscan_order: str | None = None
-    columns: tuple[tuple[str, str], ...] = ()
-    """The list's other columns, as heading and cell."""
+    columns: tuple[tuple[str, str], ...] = Field(
+        default=(), description="The list's other columns, as heading and cell."
+    )
 
     def updated(self, later: "Subject") -> "Subject":
         """What a later list says, and for the rest what was said before."""
@@ -124,14 +134,19 @@ class Grading(Model):
     """How the graders' readings gave the final result."""
 
     state: ReadingState = "automatic"
-    final: Identifier | None = None
-    """The reading that gives the figures. Without one, the automatic result gives them."""
+    final: Identifier | None = Field(
+        default=None,
+        description="The reading that gives the figures. Without one, the automatic result gives "
+        "them.",
+    )
     grader: str | None = None
     comment: str = ""
-    warnings: tuple[str, ...] = ()
-    """On a dispute, and on each reading that is outdated or not applied."""
-    readings: tuple[str, ...] = ()
-    """Every reading that lay in readings/ when this record was written."""
+    warnings: tuple[str, ...] = Field(
+        default=(), description="On a dispute, and on each reading that is outdated or not applied."
+    )
+    readings: tuple[str, ...] = Field(
+        default=(), description="Every reading that lay in readings/ when this record was written."
+    )
 
 
 class Correction(Model):
@@ -154,10 +169,10 @@ class Provenance(Model):
 
     format: Literal["octfluid"] = "octfluid"  # first, since searches know our folders by it
     format_version: Literal[2] = FORMAT_VERSION
-    octfluid_version: str = __version__
-    """The version that segmented the scan."""
-    scan: str
-    """The name of its folder."""
+    octfluid_version: str = Field(
+        default=__version__, description="The version that segmented the scan."
+    )
+    scan: str = Field(description="The name of its folder.")
     input: Input
     settings: Settings
     subject: Subject = Subject()
@@ -175,19 +190,29 @@ class ScanFacts(Provenance):
     """What a run establishes about a scan, and no reading changes."""
 
     shape: tuple[int, int, int]
-    scan_sha256: str
-    """Of the 8-bit pixels. It ties readings and corrections to their scan."""
+    scan_sha256: str = Field(
+        description="Of the 8-bit pixels. It ties readings and corrections to their scan."
+    )
     geometry: Geometry
-    scan_date: str | None = None
-    """The date of the examination in the input's header."""
+    scan_date: str | None = Field(
+        default=None, description="The date of the examination in the input's header."
+    )
     scan_warnings: tuple[str, ...] = ()
-    fundus: FrozenMapping[str, Any] | None = None
-    """Each B-scan's line on fundus.png, and the size of that picture's pixels."""
-    pixels_withheld: bool = False
-    """The input says that its pixels show the patient's identity, so blank ones are stored."""
+    fundus: FrozenMapping[str, Any] | None = Field(
+        default=None,
+        description="Each B-scan's line on fundus.png, and the size of that picture's pixels.",
+    )
+    pixels_withheld: bool = Field(
+        default=False,
+        description="The input says that its pixels show the patient's identity, so blank ones "
+        "are stored.",
+    )
     algorithm: Algorithm
-    revision: Identifier | None = None
-    """The present automatic result in automatic/. A folder still in format 1 has none."""
+    revision: Identifier | None = Field(
+        default=None,
+        description="The present automatic result in automatic/. A folder still in format 1 has "
+        "none.",
+    )
     notes: tuple[str, ...] = ()
 
 
@@ -200,15 +225,17 @@ class Result(ScanFacts):
     corrected: bool = False
     correction: Correction | None = None
     warnings: tuple[str, ...] = ()
-    labels: FrozenMapping[str, str]
-    """The name of each label that was assessed."""
+    labels: FrozenMapping[str, str] = Field(description="The name of each label that was assessed.")
     classes: tuple[LesionEntry, ...] = ()
     labels_sha256: str
-    measurements: FrozenMapping[str, Any] | None
-    """As `Measurements.to_json` gives them. None if the scan was declared ungradable."""
+    measurements: FrozenMapping[str, Any] | None = Field(
+        description="As `Measurements.to_json` gives them. None if the scan was declared "
+        "ungradable."
+    )
     mask_files: tuple[MaskFile, ...] = ()
-    files: FrozenMapping[str, int] = {}
-    """The size in bytes of each file that shows the final result."""
+    files: FrozenMapping[str, int] = Field(
+        default={}, description="The size in bytes of each file that shows the final result."
+    )
 
     def facts(self) -> ScanFacts:
         """The part that is carried over when the final result is made again."""
