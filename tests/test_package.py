@@ -3,16 +3,23 @@
 import ast
 import doctest
 import importlib
+import importlib.metadata
 import inspect
+import os
 import re
 import subprocess
 import sys
+import tomllib
+from itertools import chain
 from pathlib import Path
 
+import numpy as np
 import pytest
 from conftest import run, summary
+from PIL import Image
 
 import octfluid
+from octfluid.phantom import make_phantom
 
 ROOT = Path(__file__).parents[1]
 
@@ -43,6 +50,41 @@ def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path):
 def test_help_imports_nothing_heavy():
     code = "import sys, octfluid.cli; print({'numpy', 'rich', 'PIL'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+# All that `segment` may load for a PNG. Any other library costs every run of the command its time
+# to import: import it inside the function that needs it.
+NEEDED = {"numpy", "scipy", "pillow", "onnxruntime", "jinja2", "typer", "pydantic"}
+NEEDED |= {"constantdict", "filelock", "lazy-loader"}
+NOT_FOR_SEGMENTING = ("octfluid.review", "octfluid.training", "octfluid.phantom")
+SLOW_PARTS_OF_SCIPY = ("stats", "optimize", "signal", "interpolate", "spatial", "sparse", "io")
+
+
+@pytest.mark.parametrize(
+    ("name", "also_needed"),
+    # A volume is stored as NIfTI, and nibabel imports pydicom wherever that is installed.
+    [("bscan.png", set()), ("volume.npy", {"nibabel", "isal", "pydicom", "pylibjpeg"})],
+)
+def test_segment_loads_no_library_that_it_does_not_need(name, also_needed, tmp_path):
+    pixels = make_phantom((3, 240, 256)).scan.pixels
+    Image.fromarray(pixels[0]).save(tmp_path / "bscan.png")
+    np.save(tmp_path / "volume.npy", pixels)
+    # Any worker inherits the setting, and so lists its imports too.
+    listing = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+    options = ["-o", tmp_path / "out", "--spacing", "122,7.7,22.6"]
+    output = run("segment", tmp_path / name, *options, env=listing)
+    modules = re.findall(r"^import time:.*\| +([\w.]+)$", output, re.M)
+
+    assert modules.count("numpy") == 1, "a lone scan needs no second process"
+    providers = importlib.metadata.packages_distributions()
+    loaded = {each.lower() for module in modules for each in providers.get(module, [])}
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    declared = chain(project["dependencies"], *project["optional-dependencies"].values())
+    ours = {re.match(r"[\w-]+", line)[0].lower() for line in declared} - {"octfluid"}
+    assert loaded & (ours | {"pandas"}) <= NEEDED | also_needed
+    assert not {*NOT_FOR_SEGMENTING, *(f"scipy.{part}" for part in SLOW_PARTS_OF_SCIPY)} & {
+        *modules
+    }
 
 
 @pytest.fixture(scope="module")

@@ -104,7 +104,9 @@ def segment(
                 keep_burned_in=keep_burned_in,
                 on_checked=lambda done, total: advance(100 * done // total, ""),
             )
-        run_and_report(plan, output, executor, 1 if scheduler else workers)
+        # Workers keep one scan's crash from the others. A lone scan would only wait for its worker.
+        is_alone = len(plan.jobs) == 1 and not scheduler
+        run_and_report(plan, output, None if is_alone else executor, 1 if scheduler else workers)
 
 
 def run_and_report(

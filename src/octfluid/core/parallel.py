@@ -46,6 +46,33 @@ def thread_map(
         return list(pool.map(work, items))
 
 
+def side_by_side(
+    first: Callable[[], Item], second: Callable[[], Result], threads: int
+) -> tuple[Item, Result]:
+    """Call two functions, both at once if there is a thread to spare.
+
+    Parameters
+    ----------
+    first, second : callable
+    threads : int
+
+    Returns
+    -------
+    tuple
+        What each returned.
+
+    Examples
+    --------
+    >>> side_by_side(lambda: 1, lambda: "two", threads=2)
+    (1, 'two')
+    """
+    if threads <= 1:
+        return first(), second()
+    with ThreadPoolExecutor(1) as pool:
+        aside = pool.submit(second)
+        return first(), aside.result()
+
+
 def map_with_neighbours(
     examine: Callable[[int], Item],
     conclude: Callable[[int, list[Item | None]], Result],

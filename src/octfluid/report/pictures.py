@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from octfluid.core.lesions import LABEL_RGB
+from octfluid.core.lesions import LABEL_RGB, is_fluid
 from octfluid.core.segmentation import Segmentation
 from octfluid.retina.grid import usual_zoom
 
@@ -98,10 +98,8 @@ def by_fluid(result: Segmentation) -> list[int]:
     indices = np.flatnonzero(result.readable).tolist()
 
     def rank(index: int) -> tuple[int, int, float]:
-        fluid, lesions = (
-            np.count_nonzero(result.fluid[index]),
-            np.count_nonzero(result.labels[index]),
-        )
+        labels = result.labels[index]  # not `result.fluid`, which would keep another whole volume
+        fluid, lesions = np.count_nonzero(is_fluid(labels)), np.count_nonzero(labels)
         return -int(fluid), -int(lesions), abs(index - middle)
 
     return sorted(indices, key=rank)

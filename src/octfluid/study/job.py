@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from octfluid.core.errors import OctfluidError, UnreadableError
+from octfluid.core.parallel import side_by_side
 from octfluid.core.scan import Scan
 from octfluid.core.segmentation import Segmentation
 from octfluid.core.trace import trace_of
@@ -14,6 +15,7 @@ from octfluid.formats.series import Series
 from octfluid.formats.source import Source
 from octfluid.measurement.fluid import measure
 from octfluid.methods import segment_scan
+from octfluid.methods.model import load_model
 from octfluid.store.files import DICOM_SEG
 from octfluid.store.final import choose_final
 from octfluid.store.folder import EARLIER, ScanFolder, earlier_folders
@@ -165,9 +167,7 @@ def _bring_up_to_date(job: Job, render: Renderer, threads: int) -> bool:
             republish(folder, render, {"subject": job.subject, "scan_warnings": warnings})
             return True
 
-    series = job.source.describe()
-    origin = describe_input(job.source, series)
-    scan = _as_the_user_says(job.source.read(series), job)
+    (series, origin, scan), _ = side_by_side(lambda: _read(job), lambda: _load_model(job), threads)
     result = segment_scan(scan, job.settings.method, job.model, threads)
     if result.algorithm.model_sha256 != job.settings.model_sha256:
         raise OctfluidError("the model file changed during the run, or differs on this worker")
@@ -178,6 +178,18 @@ def _bring_up_to_date(job: Job, render: Renderer, threads: int) -> bool:
     with ScanFolder.locked(job.folder) as folder:
         _store(job, folder, series, origin, result, inherited, render, threads)
     return False
+
+
+def _read(job: Job) -> tuple[Series, Input, Scan]:
+    series = job.source.describe()
+    origin = describe_input(job.source, series)
+    return series, origin, _as_the_user_says(job.source.read(series), job)
+
+
+def _load_model(job: Job) -> None:
+    """Loading takes as long as reading a scan, and the method then finds the model in memory."""
+    if job.settings.method == "net":
+        load_model(job.model)
 
 
 def _as_the_user_says(scan: Scan, job: Job) -> Scan:
@@ -219,6 +231,11 @@ def _store(
     if settings.dicom_seg and origin.format != "DICOM":
         notes.append("No DICOM SEG: the input is not DICOM.")
     withheld = series.burned_in and not settings.keep_burned_in
+    revision, figures = side_by_side(
+        lambda: history.add_automatic(result, __version__),
+        lambda: measure(result, settings.fovea),
+        threads,
+    )
     facts = ScanFacts(
         scan=folder.path.name,
         input=origin,
@@ -232,16 +249,18 @@ def _store(
         fundus=None if withheld or scan.fundus is None else scan.fundus.to_json(),
         pixels_withheld=withheld,
         algorithm=result.algorithm,
-        revision=history.add_automatic(result, __version__),
+        revision=revision,
         notes=tuple(notes),
     )
     final = choose_final(facts, history, result)
+    if final.reading is not None:
+        figures = measure(final.result, final.fovea)
     publish(
         folder,
         facts,
         history,
         final,
-        measure(final.result, final.fovea),
+        figures,
         render,
         unapplied_masks=edited_masks(folder.path, stored.record) if stored else (),
         dicom_files=series.files,
