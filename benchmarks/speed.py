@@ -17,6 +17,7 @@ import numpy as np
 import psutil
 import skfuzzy
 from peer import unet_seconds
+from PIL import Image
 from scipy import ndimage
 
 import octfluid
@@ -113,6 +114,16 @@ def command(folder):
     print(f"--help: {help_seconds:.2f} s, {help_seconds / numpy_seconds:.1f}× `import numpy`")
 
 
+def single(folder):
+    bscan, path = volume()[24], folder / "bscan.png"
+    Image.fromarray(bscan).save(path)
+    peer = peer_seconds() / len(volume())
+    seconds = best_of(20, lambda: octfluid.segment(bscan))
+    print(f"one B-scan: {1000 * seconds:.0f} ms, {peer / seconds:.0f}× faster than the U-Net")
+    seconds, megabytes = min(watch(*segment_command(folder, path)) for _ in range(3))
+    print(f"whole command, one B-scan: {seconds:.2f} s, {megabytes:.0f} MB")
+
+
 def scaling(folder):
     for repeats in (1, 10):
         path = save(folder, volume().repeat(repeats, 0), (122 / repeats, 3.87, 11.3))
@@ -127,7 +138,7 @@ def scaling(folder):
 
 
 if __name__ == "__main__":
-    benchmarks = {work.__name__: work for work in (clustering, segment, command, scaling)}
+    benchmarks = {work.__name__: work for work in (clustering, segment, command, single, scaling)}
     with tempfile.TemporaryDirectory() as scratch:
         for wanted in sys.argv[1:] or benchmarks:
             benchmarks[wanted](Path(scratch))

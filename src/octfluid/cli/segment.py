@@ -112,12 +112,23 @@ def segment(
 def run_and_report(
     plan: "Plan", output: Path, executor: "Executor | None", cores: int | None
 ) -> None:
-    """Run a plan with a progress bar, print what came of it, and exit with 1 if a scan failed."""
+    """Run a plan with a progress bar, print what came of it, and exit with 1 if a scan failed.
+
+    Parameters
+    ----------
+    plan : Plan
+    output : Path
+        The study's folder, as the user typed it.
+    executor : Executor or None
+        None to run the scans in this process.
+    cores : int or None
+        To share among the scans. None for all.
+    """
     from octfluid.api.studies import run_study
     from octfluid.core.parallel import available_cores
 
     threads = max((cores or available_cores()) // len(plan.jobs), 1)
-    tally, done = _Tally({job.folder.name for job in plan.jobs}), itertools.count(1)
+    tally, done = _Tally(plan), itertools.count(1)
     with progress("Segmenting", len(plan.jobs)) as advance:
 
         def on_done(outcome: "Outcome") -> None:
@@ -133,20 +144,27 @@ def run_and_report(
 class _Tally:
     """As much of a run's summary as a terminal can show."""
 
-    def __init__(self, scans: set[str]) -> None:
-        self._scans = scans
+    def __init__(self, plan: "Plan") -> None:
+        self._scans = {job.folder.name: job.source.path for job in plan.jobs}
         self._figures: list[list[str]] = []
         self._warnings: dict[str, None] = {}
         self._poor: list[str] = []
         self.failed: list[str] = []
 
     def add(self, row: "Row") -> None:
+        from octfluid.report.advice import next_step
+        from octfluid.report.tables import fluid_text
+
         if row["scan"] not in self._scans:
             return
         if row["error"]:
-            self.failed.append(f"failed: {row['scan']}: {row['error']}")
+            # Unlike the study's files, the terminal may name an input: only the user sees it.
+            scan, error = row["scan"], row["error"]
+            self.failed.append(
+                f"failed: {scan}: {error}\n  input: {self._scans[scan]}\n  {next_step(error)}"
+            )
         elif len(self._figures) <= MOST_ROWS:
-            self._figures.append([row["scan"], _fluid(row)])
+            self._figures.append([row["scan"], fluid_text(row)])
         if row["quality"] == "poor":
             self._poor.append(f"poor quality: {row['scan']}: {row['quality_reasons']}")
         if row["warnings"] and len(self._warnings) < MOST_WARNINGS:
@@ -163,25 +181,11 @@ class _Tally:
             print(line)
         if len(self._poor) > MOST_WARNINGS:
             print(f"{len(self._poor)} scans are of poor quality: quality_reasons says why")
-        if len(self._scans) > 1:  # their lines may have scrolled away
-            for line in self.failed[:MOST_ROWS]:
-                print(line)
+        for failure in self.failed[:MOST_ROWS]:
+            print(failure)
         measured = len(self._scans) - len(self.failed)
         print(f"{measured} measured, {len(self.failed)} failed: see {output / 'summary.csv'}")
         if self.failed:
             print(f"The run's log, which names no file or patient, is in {output / LOGS}")
         page = Path(*self._scans, "report.html") if len(self._scans) == 1 else "index.html"
         print(f"Open {output / page}")
-
-
-def _fluid(row: "Row") -> str:
-    from octfluid.report.tables import figure
-
-    if row["status"] != "ok":
-        return row["status"]
-    if row["fluid_pixels"] is None:
-        return "withheld"
-    if row["fluid_nl"] is None:
-        return f"{figure(row['fluid_pixels'])} px"
-    value, low, high = (figure(row[f"fluid_nl{end}"]) for end in ("", "_low", "_high"))
-    return f"{value} nL ({low} to {high})"

@@ -27,6 +27,11 @@ class IsolatedExecutor(Executor):
     """A pool of one process for each worker, so that a crash fails only the job that caused it.
 
     In a shared ProcessPoolExecutor, one death fails every job that is waiting.
+
+    Parameters
+    ----------
+    workers : int
+        The most processes. Each is started only when a job needs it.
     """
 
     def __init__(self, workers: int) -> None:
@@ -85,7 +90,15 @@ def _follow_parent() -> None:
 
 
 class DaskExecutor(Executor):
-    """The Dask cluster whose scheduler listens at an address. `say` hears of any wait."""
+    """A Dask cluster.
+
+    Parameters
+    ----------
+    address : str
+        Where its scheduler listens.
+    say : callable
+        Tells the user of any wait.
+    """
 
     def __init__(self, address: str, say: Callable[[str], None]) -> None:
         try:
@@ -135,7 +148,28 @@ class DaskExecutor(Executor):
 def executor_for(
     workers: int | None, scheduler: str | None, say: Callable[[str], None]
 ) -> Executor:
-    """The executor that the command's options ask for. Use it in a `with` block."""
+    """Make the executor that the command's options ask for.
+
+    Parameters
+    ----------
+    workers : int or None
+        Processes on this machine. None for every core.
+    scheduler : str or None
+        The address of a Dask scheduler, to use its workers instead.
+    say : callable
+        Tells the user of any wait.
+
+    Returns
+    -------
+    Executor
+        Use it in a `with` block.
+
+    Examples
+    --------
+    >>> with executor_for(1, None, print) as executor:
+    ...     executor.submit(abs, -1).result()
+    1
+    """
     if scheduler:
         return DaskExecutor(scheduler, say)
     return IsolatedExecutor(workers or available_cores())

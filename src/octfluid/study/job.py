@@ -36,27 +36,56 @@ PIXELS_KEPT = "The input says that its pictures show the patient's identity, and
 
 @dataclass(frozen=True, slots=True)
 class Job:
-    """One scan and its folder. It is small, so that it can be sent to a worker."""
+    """One scan and its folder. It is small, so that it can be sent to a worker.
+
+    Attributes
+    ----------
+    source : Source
+    folder : Path
+    settings : Settings
+    subject : Subject
+    content : str or None
+        As `Input.content` when the run was planned. None if the input could not be read.
+    inherits : tuple of Path
+        Results of this scan that were set aside, whose readings are taken over.
+    model : Path or None
+        None for the shipped one.
+    octfluid_version : str
+        Of the process that planned it.
+    """
 
     source: Source
     folder: Path
     settings: Settings
     subject: Subject
-    content: str | None  # as `Input.content` when the run was planned
-    inherits: tuple[Path, ...] = ()  # results of this scan that were set aside
+    content: str | None
+    inherits: tuple[Path, ...] = ()
     model: Path | None = None
-    octfluid_version: str = __version__  # of the process that planned it
+    octfluid_version: str = __version__
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """What became of a job. After an error, any result that the folder held is still there."""
+    """What became of a job. After an error, any result that the folder held is still there.
+
+    Attributes
+    ----------
+    scan : str
+        The name of its folder.
+    error : str or None
+        Why it failed, in words for the user.
+    reused : bool
+        Whether the automatic result that was there could be used again.
+    seconds : float
+    trace : str or None
+        Where in the code the error arose, without its message.
+    """
 
     scan: str
     error: str | None = None
     reused: bool = False
     seconds: float = 0.0
-    trace: str | None = None  # where in the code the error arose, without its message
+    trace: str | None = None
 
 
 def is_up_to_date(job: Job) -> bool:
@@ -96,7 +125,17 @@ def _has_same_numbers(job: Job, record: Result) -> bool:
 def run_job(job: Job, render: Renderer, threads: int = 1) -> Outcome:
     """Bring one scan's folder up to date.
 
-    Only what would fail every other scan too is raised, such as a full disk.
+    Parameters
+    ----------
+    job : Job
+    render : Renderer
+        Makes the scan's page and pictures.
+    threads : int
+
+    Returns
+    -------
+    Outcome
+        Also of a failure. Only what would fail every other scan too is raised, such as a full disk.
     """
     if job.octfluid_version != __version__:
         raise OctfluidError(
@@ -130,7 +169,21 @@ def is_in_use(error: OSError) -> bool:
 
 
 def record_failure(job: Job, render: Renderer, cause: str, trace: str | None = None) -> Outcome:
-    """Write a failure, unless the folder has a finished result, which no failure removes."""
+    """Write a failure, unless the folder has a finished result, which no failure removes.
+
+    Parameters
+    ----------
+    job, render
+        As for `run_job`.
+    cause : str
+        In words for the user. The input's path is taken out if the scan has a pseudonym.
+    trace : str, optional
+        For the log.
+
+    Returns
+    -------
+    Outcome
+    """
     source = job.source
     failure = Failure(
         scan=job.folder.name,
@@ -167,7 +220,8 @@ def _bring_up_to_date(job: Job, render: Renderer, threads: int) -> bool:
             republish(folder, render, {"subject": job.subject, "scan_warnings": warnings})
             return True
 
-    (series, origin, scan), _ = side_by_side(lambda: _read(job), lambda: _load_model(job), threads)
+    read, _ = side_by_side(lambda: _read(job), lambda: _load_model(job), threads)
+    series, origin, scan = read
     result = segment_scan(scan, job.settings.method, job.model, threads)
     if result.algorithm.model_sha256 != job.settings.model_sha256:
         raise OctfluidError("the model file changed during the run, or differs on this worker")
