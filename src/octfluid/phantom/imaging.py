@@ -82,6 +82,7 @@ def make_phantom(
     bscan_spacing_um: float | None = None,
     width_um: float = FIELD_UM[2],
     disc: bool = False,
+    visit: int | None = None,
 ) -> Phantom:
     """Make a synthetic scan of a right eye.
 
@@ -102,6 +103,9 @@ def make_phantom(
     disc : bool
         Whether the eye has an optic disc. It lies 4.5 mm nasal to the fovea, so it shows only in
         a scan that is wide or off centre.
+    visit : int, optional
+        From 0, for a series of scans of one eye. Those of one seed have the same vessels whatever
+        the disease, and each visit has speckle of its own.
 
     Returns
     -------
@@ -130,7 +134,11 @@ def make_phantom(
         tops_um, in_disc = anatomy.add_disc(tops_um, x, y)
     tops = (wall_um + tops_um) / depth_um
     cysts = anatomy.scatter_cysts(disease, random)
-    vessels = anatomy.vessel_cover(x, y, random)
+    if visit is None:
+        vessels = anatomy.vessel_cover(x, y, random)
+    else:
+        vessels = anatomy.vessel_cover(x, y, np.random.default_rng(seed))
+        random = np.random.default_rng(seed).spawn(visit + 1)[visit]
 
     pixels, labels = np.empty(shape, np.uint8), np.zeros(shape, np.uint8)
     depth = np.arange(rows)[:, None] + 0.5
