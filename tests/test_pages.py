@@ -5,9 +5,12 @@ import json
 import re
 
 import numpy as np
+import pytest
 import writers
 from browsers import HOSTILE, browser, expect_bscan, new_page, page, shown  # noqa: F401
+from conftest import summary
 from PIL import Image
+from playwright.sync_api import expect
 from studies import save_scan
 
 from octfluid import correct_result, segment_study
@@ -112,3 +115,75 @@ def test_names_stay_text_and_the_index_sorts(page, wet, dry, tmp_path):
     compare_results([tmp_path / "out" / NAME, tmp_path / "out/dry"], tmp_path / "comparison")
     page.goto((tmp_path / "comparison/compare.html").as_uri())
     assert NAME in page.inner_text(".visits")
+
+
+def test_a_long_count_keeps_clear_of_its_bscans_number(page, grey_method, tmp_path):
+    segment_study(save_scan(tmp_path / "v.npy", 1, bscans=3), tmp_path / "out")
+    open_report(page, tmp_path / "out/v")
+    item = "<li><button><span>B-scan 128</span> <small>123,456</small></button></li>"
+    page.locator(".indeterminate ol").evaluate("(list, html) => (list.innerHTML = html)", item * 6)
+    for width in (900, 1280, 1920):
+        page.set_viewport_size({"width": width, "height": 720})
+        button, name, count = (
+            page.locator(f".indeterminate {part}").first.bounding_box()
+            for part in ("button", "button span", "button small")
+        )
+        assert count["x"] >= name["x"] + name["width"] + 4
+        assert count["x"] + count["width"] <= button["x"] + button["width"]
+
+
+@pytest.fixture
+def mixed_study(grey_method, tmp_path):
+    """A volume, two areas, a scan in pixels, a listed failure and one that is not listed."""
+    save_scan(tmp_path / "in/volume.npy", 0, bscans=5)
+    for name, seed in (("coarse", 1), ("fine", 9), ("bare", 8)):
+        save_scan(tmp_path / f"in/{name}.png", seed)
+    (tmp_path / "loose.png").touch()
+    (tmp_path / "list.csv").write_text(
+        "path,patient,eye,spacing,arm\n"
+        "in/volume.npy,P1,OD,250 x 8 x 60,sham\n"
+        "in/coarse.png,P2,OS,8 x 60,drug\n"
+        "in/fine.png,P3,OD,8 x 20,drug\n"
+        "in/bare.png,P4,OD,,drug\n"
+        "in/Okafor.png,P5,OS,,sham\n"
+    )
+    segment_study(tmp_path / "loose.png", tmp_path / "out", scan_list=tmp_path / "list.csv")
+    return tmp_path / "out"
+
+
+def listed(page):
+    return [name[:2] for name in page.locator("td.scan > a:visible").all_inner_texts()]
+
+
+def test_the_index_keeps_its_search_filters_and_order(page, mixed_study):
+    page.goto((mixed_study / "index.html").as_uri())
+    page.click("th >> text=Fluid")
+    assert listed(page) == ["P1", "P2", "P3", "P4", "lo", "P5"]  # P3 has more pixels than P2
+    page.fill("#search", "SHAM failed")
+    assert listed(page) == ["P5"]
+    page.click("#clear")
+    page.select_option("[name=arm]", "drug")
+    page.select_option("[name=Eye]", "OD")
+    page.click("th >> text=Fluid")
+    for come_back in (page.go_back, lambda: page.click("text=All scans")):
+        page.click("td.scan >> text=P3")
+        page.wait_for_selector("body[data-ready]")
+        assert "neural network" in page.inner_text(".details")
+        come_back()
+        expect(page.locator("#count")).to_have_text("2 of 6 shown")
+        assert listed(page) == ["P4", "P3"]
+
+
+def test_the_index_gives_units_warnings_and_what_to_do_about_a_failure(page, mixed_study):
+    page.goto((mixed_study / "index.html").as_uri())
+    rows = dict(zip(listed(page), page.locator("tbody tr").all_inner_texts(), strict=True))
+    assert ("108 nL" in rows["P1"], "0.089 mm²" in rows["P2"]) == (True, True)
+    assert "228 px" in rows["P4"]
+    assert summary(mixed_study)["P4_OD"]["warnings"] in rows["P4"]
+    assert "loose.png" in rows["lo"]
+    assert "Next: Copy or export the file again" in rows["lo"]
+    assert "row 6 of the list" in rows["P5"]
+    assert "Next: Check the path" in rows["P5"]
+    assert "Okafor" not in page.content()
+    page.set_viewport_size({"width": 800, "height": 720})
+    assert len({badge.bounding_box()["height"] for badge in page.locator(".badge").all()}) == 1

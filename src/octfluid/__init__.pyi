@@ -1,3 +1,4 @@
+from .api.analyses import analyse
 from .api.readings import correct_result
 from .api.scans import segment
 from .api.studies import refresh_study, segment_study
@@ -22,6 +23,7 @@ __all__ = [
     "Spacing",
     "UnreadableError",
     "__version__",
+    "analyse",
     "compare",
     "correct_result",
     "measure",

@@ -10,6 +10,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from octfluid.cli import (
+    analyse,
     compare,
     correct,
     demo,
@@ -48,6 +49,7 @@ for command in (
     readings.history,
     refresh.refresh,
     compare.compare,
+    analyse.analyse,
     repeatability.repeatability,
     evaluate.evaluate,
     train.train,

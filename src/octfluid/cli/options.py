@@ -5,6 +5,7 @@ B-scans and A-scans count from 1, except in `--columns`, which was released coun
 
 import logging
 import re
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -47,6 +48,13 @@ Columns = Annotated[
         "Unlike --fovea, this counts from 0, and both ends are included: 96-639 leaves out the "
         "first 96 columns and keeps the next 544.",
     ),
+]
+Repeatability = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Your own limits of change, from `octfluid repeatability`."),
+]
+DryBelow = Annotated[
+    float | None, typer.Option(metavar="NL", help="A visit with less fluid is dry. [default: 3]")
 ]
 Ungraded = Annotated[
     int | None, typer.Option(metavar="VALUE", help="The mask value that means 'not graded'.")

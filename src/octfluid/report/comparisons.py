@@ -25,12 +25,11 @@ from octfluid.report.compare_folder import (
     withdraw_eyes,
     write_comparison,
 )
-from octfluid.store.folder import WORK, is_a_result
+from octfluid.store.folder import is_a_result
 from octfluid.store.inputs import path_from
 from octfluid.store.record import Model
-from octfluid.store.study_folder import write_text
+from octfluid.store.study_folder import COMPARISON_NOTES, write_text
 
-NOTES = f"{WORK}/comparisons"
 NOTE_NAME_LETTERS = 16
 CHANGING = "A scan of this comparison is being changed. If this stays, run `octfluid refresh`."
 
@@ -124,15 +123,15 @@ def _study_of(path: Path) -> Path:
 def _leave_note(study: Path, output: Path) -> None:
     note = Note(places=(path_from(study, output), str(output)), study=path_from(output, study))
     name = hashlib.sha256(os.fsencode(output)).hexdigest()[:NOTE_NAME_LETTERS]
-    (study / NOTES).mkdir(parents=True, exist_ok=True)
-    write_text(study / NOTES / f"{name}.json", [note.model_dump_json()])
+    (study / COMPARISON_NOTES).mkdir(parents=True, exist_ok=True)
+    write_text(study / COMPARISON_NOTES / f"{name}.json", [note.model_dump_json()])
 
 
 def _comparisons_of(study: Path) -> list[tuple[Path, Note]]:
     """The folders that a study's notes lead to, each once."""
 
     def found() -> Iterator[tuple[Path, Note]]:
-        for path in sorted((study / NOTES).glob("*.json")):
+        for path in sorted((study / COMPARISON_NOTES).glob("*.json")):
             with suppress(OSError, ValidationError):
                 note = Note.model_validate_json(path.read_bytes())
                 places = ((study / place).resolve() for place in note.places)

@@ -1,4 +1,7 @@
-"""summary.csv and index.html, made afresh from the folders of a study."""
+"""Keep all that shows a whole study up to date: its summary, index, analysis and comparisons.
+
+The code of the last two is loaded only for a study that has them, so that `segment` starts quickly.
+"""
 
 import csv
 import json
@@ -9,27 +12,26 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from octfluid.analysis.summary import COLUMNS, Row, empty_row, summary_row
+from octfluid.analysis.summary import COLUMNS, Row, empty_row
 from octfluid.core.atomic import UNFINISHED_FILES
-from octfluid.core.errors import OctfluidError
-from octfluid.formats.discovery import by_number
-from octfluid.report.comparisons import update_comparisons, withdraw_from_comparisons
 from octfluid.report.index_page import index_page
 from octfluid.report.render import render
-from octfluid.report.scan_files import scan_files
+from octfluid.report.study_rows import UNFINISHED, study_rows
 from octfluid.report.tables import as_text, csv_lines
-from octfluid.store.folder import ScanFolder, result_folders
-from octfluid.store.inputs import InputEntry, read_inputs
-from octfluid.store.publish import republish
-from octfluid.store.record import Record, Result
-from octfluid.store.results import find_record, is_behind, read_record
-from octfluid.store.study_folder import INDEX, SUMMARY, is_a_study, study_lock, write_text
-
-UNFINISHED = "a change to this scan is not finished. If this stays, run `octfluid refresh`"
+from octfluid.store.study_folder import (
+    ANALYSIS_PAGE,
+    INDEX,
+    SUMMARY,
+    has_analysis,
+    has_comparisons,
+    is_a_study,
+    study_lock,
+    write_text,
+)
 
 
 def write_overview(study: Path, on_row: Callable[[Row], None] = lambda row: None) -> None:
-    """Write a study's summary and index, and bring its comparisons up to date.
+    """Write a study's summary and index, and bring its analysis and comparisons up to date.
 
     Any reading that is not yet in its figures gets there. The rows pass through a temporary file,
     so a study of any size takes little memory.
@@ -40,20 +42,35 @@ def write_overview(study: Path, on_row: Callable[[Row], None] = lambda row: None
     on_row : callable
         Hears of each row.
     """
-    try:
-        _write_summary_and_index(study, on_row)
-    finally:
+    with ExitStack() as finish:  # a spreadsheet that holds one table open stops none of the others
+        finish.callback(_update_comparisons, study)
+        finish.callback(_update_analysis, study)
+        write_summary_and_index(study, on_row)
+
+
+def _update_analysis(study: Path) -> None:
+    if has_analysis(study):
+        from octfluid.report.analysis_folder import update_analysis
+
+        update_analysis(study)
+
+
+def _update_comparisons(study: Path) -> None:
+    if has_comparisons(study):
+        from octfluid.report.comparisons import update_comparisons
+
         update_comparisons(study)
 
 
-def _write_summary_and_index(study: Path, on_row: Callable[[Row], None]) -> None:
+def write_summary_and_index(study: Path, on_row: Callable[[Row], None] = lambda row: None) -> None:
+    """Write summary.csv and index.html alone."""
     with study_lock(study), tempfile.TemporaryFile("w+") as spool:
         for leftover in study.glob(UNFINISHED_FILES):
             leftover.unlink()
         columns = dict.fromkeys(COLUMNS)
         filled: Counter[str] = Counter()  # for each column, the rows that have a value in it
         statuses: Counter[str] = Counter()
-        for row in _rows(study):
+        for row in study_rows(study):
             columns |= dict.fromkeys(row)
             filled.update(name for name, value in row.items() if value is not None)
             statuses[row["status"]] += 1
@@ -61,7 +78,8 @@ def _write_summary_and_index(study: Path, on_row: Callable[[Row], None]) -> None
             on_row(row)
 
         def write_index() -> None:
-            page = index_page(study.name, _spooled(spool), filled, statuses, None)
+            plots = ANALYSIS_PAGE if has_analysis(study) else None
+            page = index_page(study.name, _spooled(spool), filled, statuses, plots)
             write_text(study / INDEX, page)
 
         with ExitStack() as finish:
@@ -76,7 +94,7 @@ def changing(folder: Path) -> Iterator[None]:
     The scan's figures are withdrawn first, and so are missing, not wrong, if the process is killed.
     """
     study = folder.parent
-    bring_up_to_date = write_overview if is_a_study(study) else update_comparisons
+    bring_up_to_date = write_overview if is_a_study(study) else _update_comparisons
     try:
         withdraw(folder)
         yield
@@ -87,8 +105,16 @@ def changing(folder: Path) -> Iterator[None]:
 def withdraw(folder: Path) -> None:
     """Take a scan's figures out of its study's tables and pages, until `write_overview` runs."""
     study = folder.parent
-    with suppress(PermissionError):  # `write_overview` reports it, here and below
-        withdraw_from_comparisons(folder)
+    if has_comparisons(study):
+        from octfluid.report.comparisons import withdraw_from_comparisons
+
+        with suppress(PermissionError):  # `write_overview` reports it, here and below
+            withdraw_from_comparisons(folder)
+    if has_analysis(study):
+        from octfluid.report.analysis_folder import withdraw_analysis
+
+        with suppress(PermissionError):
+            withdraw_analysis(study)
     if not is_a_study(study):
         return
     with study_lock(study), suppress(PermissionError):
@@ -97,6 +123,7 @@ def withdraw(folder: Path) -> None:
 
 
 def _withdraw_row(summary: Path, scan: str) -> None:
+    """Empty one scan's row of summary.csv, without reading any record."""
     if not summary.exists():
         return
     # Closed before it is replaced, which Windows insists on.
@@ -110,33 +137,3 @@ def _withdraw_row(summary: Path, scan: str) -> None:
 def _spooled(spool: IO[str]) -> Iterator[Row]:
     spool.seek(0)
     return map(json.loads, spool)
-
-
-def _rows(study: Path) -> Iterator[Row]:
-    inputs = read_inputs(study)
-    names = {folder.name for folder in result_folders(study)}
-    unwritten = {name for name, origin in inputs.items() if origin.problem} - names
-    for name in sorted(names | unwritten, key=lambda name: (by_number(name), name)):
-        if name in unwritten:
-            yield empty_row(name, "failed", inputs[name].problem or "")
-        else:
-            yield _row(study / name, inputs.get(name))
-
-
-def _row(folder: Path, origin: InputEntry | None) -> Row:
-    try:
-        return summary_row(folder.name, _current_record(folder), origin)
-    except OctfluidError as error:
-        return empty_row(folder.name, "failed", str(error))
-    except PermissionError:
-        return empty_row(folder.name, "unfinished", UNFINISHED)
-
-
-def _current_record(folder: Path) -> Record:
-    record = find_record(folder)
-    if record is None or (isinstance(record, Result) and is_behind(folder, record)):
-        with ScanFolder.locked(folder) as locked:  # another process may be changing it just now
-            record = read_record(folder)
-            if isinstance(record, Result) and is_behind(folder, record):
-                return republish(locked, scan_files)
-    return record

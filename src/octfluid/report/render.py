@@ -28,6 +28,7 @@ def page_environment(*folders: Path) -> Environment:
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        optimized=False,  # a run renders most templates once, so folding constants only costs time
     )
     environment.filters.update(
         figure=figure,

@@ -15,7 +15,10 @@ from octfluid.store.protocol import PROTOCOL
 SUMMARY = "summary.csv"
 INDEX = "index.html"
 SUMMARY_START = b"scan,status,"
-RESERVED_NAMES = (SUMMARY, INDEX, INPUTS, PROTOCOL, "result.json")
+ANALYSIS = "analysis"  # the folder that `octfluid analyse` fills
+ANALYSIS_PAGE, ANALYSIS_SETTINGS = f"{ANALYSIS}/plots.html", f"{ANALYSIS}/octfluid-analysis.json"
+COMPARISON_NOTES = f"{WORK}/comparisons"  # where each comparison says that it reads this study
+RESERVED_NAMES = (SUMMARY, INDEX, ANALYSIS, INPUTS, PROTOCOL, "result.json")
 
 
 def is_a_study(folder: Path) -> bool:
@@ -28,6 +31,16 @@ def is_a_study(folder: Path) -> bool:
         with (folder / INPUTS).open("rb") as file:
             return b"octfluid-inputs" in file.readline()
     return (folder / PATHS_OF_FORMAT_1).is_file()
+
+
+def has_analysis(study: Path) -> bool:
+    """Whether `analyse` has been run on a study, whose tables must then follow every change."""
+    return (study / ANALYSIS_SETTINGS).is_file()
+
+
+def has_comparisons(study: Path) -> bool:
+    """Whether `compare` has been run on any of a study's scans."""
+    return (study / COMPARISON_NOTES).is_dir()
 
 
 def require_study(folder: Path) -> None:
@@ -55,10 +68,14 @@ def study_lock(study: Path) -> FileLock:
 
 def write_text(path: Path, pieces: Iterable[str]) -> None:
     """Replace a table or page whole, without holding it all in memory."""
+    write_pieces(path, (piece.encode(errors="replace") for piece in pieces))
+
+
+def write_pieces(path: Path, pieces: Iterable[bytes]) -> None:
+    """The same for bytes."""
     try:
         with open_atomically(path) as file:
-            for piece in pieces:
-                file.write(piece.encode(errors="replace"))
+            file.writelines(pieces)
     except PermissionError as error:
         cause = "it is read-only or open in another program, and so is now out of date"
         raise PermissionError(error.errno, cause, str(path)) from None

@@ -1,0 +1,46 @@
+"""octfluid analyse"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from octfluid.cli import options
+from octfluid.cli.terminal import progress
+
+
+def analyse(
+    study: Annotated[Path, typer.Argument(metavar="OUT", help="The folder that `segment` filled.")],
+    repeatability: options.Repeatability = None,
+    dry_below: options.DryBelow = None,
+    verbose: options.Verbose = False,
+) -> None:
+    """Make a study's analysis tables, plots and methods paragraph.
+
+    They go into OUT/analysis, and are kept up to date from then on. Change from baseline needs the
+    patient, eye and date of each scan, from `segment --list`.
+    """
+    from octfluid.analysis.study_tables import VISITS
+    from octfluid.api.analyses import analyse_study
+    from octfluid.report.analysis_folder import METHODS, WORKBOOK
+    from octfluid.report.compare_folder import Options
+    from octfluid.store.study_folder import ANALYSIS, ANALYSIS_PAGE
+
+    chosen = Options.of(repeatability, dry_below)
+    with progress("Following the eyes", 100) as advance:
+        tables, _ = analyse_study(study, chosen, lambda done, of: advance(100 * done // of, ""))
+    visits = [visit for eye in tables.eyes for visit, _ in eye]
+    if alone := sum(bool(visit.unknown) for visit in visits):
+        print(
+            f"note: Scans without a patient, an eye or a date have no change from baseline "
+            f"({alone}). Give those with `octfluid segment --list`."
+        )
+    if unused := sum(len(visit.others) for visit in visits):
+        print(
+            f"note: Further scans of the same eye and day are not used ({unused}). The column "
+            "other_scans names them."
+        )
+    print(f"A row for each eye and visit ({len(visits)}): {study / ANALYSIS / VISITS}.csv")
+    print(f"The same for Excel: {study / WORKBOOK}")
+    print(f"The methods paragraph: {study / METHODS}")
+    print(f"Open {study / ANALYSIS_PAGE}")

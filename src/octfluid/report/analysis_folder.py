@@ -1,0 +1,169 @@
+"""A study's folder analysis/: its tables, its plots and its methods paragraph.
+
+`octfluid analyse` makes the folder. From then on, whatever changes the study writes it again.
+"""
+
+import hashlib
+import itertools
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from filelock import FileLock
+from pydantic import ValidationError
+
+from octfluid.analysis.methods_text import methods_text
+from octfluid.analysis.study_tables import DICTIONARY, TIME_TO_DRY, VISITS, ZONES, StudyTables
+from octfluid.core.atomic import UNFINISHED_FILES
+from octfluid.core.errors import OctfluidError
+from octfluid.report.compare_folder import Options
+from octfluid.report.followed_eyes import FollowedEyes
+from octfluid.report.render import render
+from octfluid.report.study_rows import study_rows
+from octfluid.report.tables import csv_lines
+from octfluid.store.folder import WORK, is_a_result, result_folders
+from octfluid.store.inputs import read_inputs
+from octfluid.store.record import RECORD, Model
+from octfluid.store.results import find_record
+from octfluid.store.study_folder import (
+    ANALYSIS,
+    ANALYSIS_PAGE,
+    ANALYSIS_SETTINGS,
+    has_analysis,
+    write_pieces,
+    write_text,
+)
+from octfluid.version import __version__
+
+TABLES = (VISITS, ZONES, TIME_TO_DRY, DICTIONARY)
+SHEETS = (VISITS, TIME_TO_DRY, DICTIONARY)  # the zones of a large study would not fit a sheet
+WORKBOOK, METHODS = f"{ANALYSIS}/analysis.xlsx", f"{ANALYSIS}/methods.txt"
+CSV_FILES = tuple(f"{ANALYSIS}/{table}.csv" for table in TABLES)
+FILES = (*CSV_FILES, WORKBOOK, METHODS, ANALYSIS_PAGE)
+BYTE_ORDER_MARK = "\ufeff"  # without it, Excel does not read a CSV file as UTF-8
+
+
+class Settings(Model):
+    """What the user asked of an analysis, and what it shows now."""
+
+    format: Literal["octfluid-analysis"] = "octfluid-analysis"
+    format_version: Literal[1] = 1
+    options: Options
+    state: str | None = None
+    """A hash of all that the files were made from. None while they are not whole."""
+
+
+class Written(NamedTuple):
+    """What an analysis holds."""
+
+    tables: StudyTables
+    methods: str
+
+
+def start_analysis(study: Path, options: Options) -> None:
+    """Give a study an analysis with these options, unless that would destroy something."""
+    folder = study / ANALYSIS
+    if not has_analysis(study) and (
+        folder.is_file() or is_a_result(folder) or any((study / name).exists() for name in FILES)
+    ):
+        raise OctfluidError(
+            f"{folder} is in the way, and was not made by `octfluid analyse`: rename it"
+        )
+    folder.mkdir(exist_ok=True)
+    with _lock(study):
+        _write_settings(study, Settings(options=options))
+        _withdraw(study)
+
+
+def write_analysis(
+    study: Path, on_scans: Callable[[int, int], None] = lambda done, total: None
+) -> Written:
+    """Write every file of a study's analysis. `on_scans` hears how many scans are done."""
+    with _lock(study):
+        return _write(study, _read_settings(study).options, on_scans)
+
+
+def update_analysis(study: Path) -> None:
+    """The same, but only if the study has changed since the files were written."""
+    with _lock(study):
+        settings = _read_settings(study)
+        is_whole = all((study / name).is_file() for name in FILES)
+        if not is_whole or settings.state != _state(study):
+            _write(study, settings.options, lambda done, total: None)
+
+
+def withdraw_analysis(study: Path) -> None:
+    """Take the figures away until `update_analysis` runs, so that none is ever outdated."""
+    with _lock(study):
+        _withdraw(study)
+
+
+def _lock(study: Path) -> FileLock:
+    """Never wait for it while holding a scan's folder."""
+    (study / WORK).mkdir(exist_ok=True)
+    return FileLock(study / WORK / "analysis.lock")
+
+
+def _read_settings(study: Path) -> Settings:
+    try:
+        return Settings.model_validate_json((study / ANALYSIS_SETTINGS).read_bytes())
+    except ValidationError:
+        _withdraw(study)
+        raise OctfluidError(
+            f"the study's {ANALYSIS_SETTINGS} is damaged or from a newer octfluid: run `octfluid "
+            "analyse` again"
+        ) from None
+
+
+def _write_settings(study: Path, settings: Settings) -> None:
+    write_text(study / ANALYSIS_SETTINGS, [settings.model_dump_json(indent=1)])
+
+
+def _state(study: Path) -> str:
+    """The records are hashed as they lie, without being parsed, so that a rerun stays quick."""
+    problems = [(name, origin.problem) for name, origin in read_inputs(study).items()]
+    digest = hashlib.sha256(ascii((__version__, study.name, problems)).encode())
+    for folder in result_folders(study):
+        digest.update(ascii(folder.name).encode())
+        with suppress(OSError):  # the summary names a record that cannot be opened
+            digest.update((folder / RECORD).read_bytes())
+    return digest.hexdigest()
+
+
+def _withdraw(study: Path) -> None:
+    for name in FILES:
+        with suppress(PermissionError):  # it is open in a spreadsheet, which `_write` reports
+            (study / name).unlink(missing_ok=True)
+    write_text(study / ANALYSIS_PAGE, [render("unfinished.html", title=study.name)])
+
+
+def _write(study: Path, options: Options, on_scans: Callable[[int, int], None]) -> Written:
+    from octfluid.report.analysis_page import analysis_page
+    from octfluid.report.workbook import encode_workbook
+
+    _write_settings(study, Settings(options=options))
+    _withdraw(study)
+    for leftover in (study / ANALYSIS).glob(UNFINISHED_FILES):
+        leftover.unlink()
+    state = _state(study)  # taken first, so that a change during the work is noticed next time
+    scans = list(study_rows(study))
+    with FollowedEyes(study, options, lambda done: on_scans(done, len(scans))) as followed:
+        tables = StudyTables(scans, followed.figures_of)
+    records = (find_record(study / scan["scan"]) for scan in scans)
+    own_limits = options.repeatability is not None and options.repeatability.is_measured
+    methods = methods_text(records, tables, options.dry_below_nl, own_limits)
+
+    sheets = {table: (tables.columns(table), tables.rows(table)) for table in SHEETS}
+    with ExitStack() as writes:  # every file is written, even if a spreadsheet holds one open
+        writes.callback(write_text, study / METHODS, [methods, "\n"])
+        writes.callback(
+            write_text, study / ANALYSIS_PAGE, analysis_page(study.name, tables, methods)
+        )
+        writes.callback(write_pieces, study / WORKBOOK, [encode_workbook(sheets)])
+        for table, name in zip(TABLES, CSV_FILES, strict=True):
+            headings: Sequence[str] = [column.name for column in tables.columns(table)]
+            lines = itertools.chain([BYTE_ORDER_MARK], csv_lines(headings, tables.rows(table)))
+            writes.callback(write_text, study / name, lines)
+    _write_settings(study, Settings(options=options, state=state))
+    return Written(tables, methods)

@@ -1,0 +1,124 @@
+"""analysis/plots.html: each figure over time by any column of the list, and time to dry."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from markupsafe import Markup
+from plotly.offline import get_plotlyjs
+
+from octfluid.analysis.groups import Grouping, dry_curve, group_by
+from octfluid.analysis.listed_columns import Cell
+from octfluid.analysis.study_tables import TIME_TO_DRY, VISITS, StudyTables
+from octfluid.analysis.summary import Row
+from octfluid.analysis.table_columns import OUTCOMES
+from octfluid.report.render import render_in_pieces, viewer_import_map
+
+# Headings that choose what the page shows at first. Any other column can be picked on the page.
+NAMES_A_GROUP = re.compile(r"arm|group|treat|drug|cohort|regimen", re.IGNORECASE)
+NAMES_A_VISIT = re.compile(r"visit|time ?_?point|week|month", re.IGNORECASE)
+
+EyeKey = tuple[str, str | None]  # the patient and the eye
+
+
+def analysis_page(title: str, tables: StudyTables, methods: str) -> Iterator[str]:
+    """Make the page, in pieces. It is one file that needs no network.
+
+    Parameters
+    ----------
+    title : str
+    tables : StudyTables
+    methods : str
+        The paragraph for a methods section.
+
+    Returns
+    -------
+    iterator of str
+    """
+    rows = list(tables.rows(VISITS))
+    by_eye: dict[EyeKey, list[Row]] = defaultdict(list)
+    for row in rows:
+        if row["patient"]:
+            by_eye[row["patient"], row["eye"]].append(row)
+    visits = [row for eye in by_eye.values() for row in eye]
+    listed = [each.column.name for each in tables.listed]
+    varying = [name for name in listed if any(_varies(name, eye) for eye in by_eye.values())]
+    steady = [name for name in listed if name not in varying]
+    dry_times = {(row["patient"], row["eye"]): row for row in tables.rows(TIME_TO_DRY)}
+    eye_times = [dry_times.get(key) for key in by_eye]
+
+    groupings = [
+        _grouping("All eyes together", Grouping(["All eyes"], [0] * len(by_eye)), eye_times)
+    ]
+    for name in (*steady, *varying, "eye", "patient"):
+        cells = [_first_value(name, eye) for eye in by_eye.values()]
+        groupings.append(_grouping(name, group_by(cells), eye_times))
+    data = {
+        "eyes": [" ".join(filter(None, key)) for key in by_eye],
+        "eyeOfVisit": [index for index, eye in enumerate(by_eye.values()) for _ in eye],
+        "days": _column("days_from_baseline", visits),
+        "figures": list(_figures(tables, visits)),
+        "groupings": groupings,
+        "timeColumns": [
+            {"name": name, "values": _column(name, visits)} for name in ("visit_number", *varying)
+        ],
+        "firstGrouping": next(filter(NAMES_A_GROUP.search, steady), None),
+        "firstTimeColumn": next(filter(NAMES_A_VISIT.search, varying), None),
+    }
+    return render_in_pieces(
+        "analysis.html",
+        title=title,
+        data=data,
+        methods=methods,
+        unlisted=len(rows) - len(visits),
+        dry_at_baseline=sum(row["dry_at_baseline"] == "yes" for row in dry_times.values()),
+        plotly=Markup(get_plotlyjs()),
+        import_map=viewer_import_map(),
+    )
+
+
+def _column(name: str, visits: Sequence[Row]) -> list[Cell]:
+    return [visit[name] for visit in visits]
+
+
+def _varies(name: str, visits: Sequence[Row]) -> bool:
+    return len(set(_column(name, visits)) - {None}) > 1
+
+
+def _first_value(name: str, visits: Sequence[Row]) -> Cell:
+    """Lists often give the arm only in an eye's first row."""
+    return next((cell for cell in _column(name, visits) if cell is not None), None)
+
+
+def _grouping(name: str, grouping: Grouping, dry_times: Sequence[Row | None]) -> dict[str, Any]:
+    """The groups of one column, each with its time to dry if it has an eye that began wet."""
+    curves = []
+    for group in range(len(grouping.names)):
+        eyes = [
+            eye
+            for eye, of in zip(dry_times, grouping.of_eye, strict=True)
+            if of == group and eye and eye["became_dry"] is not None
+        ]
+        days, became_dry = [eye["days"] for eye in eyes], [eye["became_dry"] == 1 for eye in eyes]
+        curves.append(dry_curve(days, became_dry)._asdict() if eyes else None)
+    return {"name": name, "groups": grouping.names, "groupOfEye": grouping.of_eye, "dry": curves}
+
+
+def _figures(tables: StudyTables, visits: Sequence[Row]) -> Iterator[dict[str, Any]]:
+    """All that can be plotted: each outcome that a visit has, and the list's own numbers."""
+    for outcome in OUTCOMES:
+        values = _column(outcome.name, visits)
+        if any(value is not None for value in values):
+            changes = _column(f"{outcome.name}_change", visits)
+            names = {"name": outcome.name, "label": outcome.label, "unit": outcome.unit}
+            yield names | {"value": values, "change": changes}
+    baselines = {(v["patient"], v["eye"]): v for v in visits if v["is_baseline"] == "yes"}
+    for name in (each.column.name for each in tables.listed if each.column.type != "text"):
+        firsts = (baselines.get((v["patient"], v["eye"]), {}).get(name) for v in visits)
+        changes = [
+            None if first is None or visit[name] is None else visit[name] - first
+            for visit, first in zip(visits, firsts, strict=True)
+        ]
+        names = {"name": name, "label": name, "unit": ""}
+        yield names | {"value": _column(name, visits), "change": changes}

@@ -1,0 +1,47 @@
+"""The rows of a study's summary, read afresh from its folders."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from octfluid.analysis.summary import Row, empty_row, summary_row
+from octfluid.core.errors import OctfluidError
+from octfluid.formats.discovery import by_number
+from octfluid.report.scan_files import scan_files
+from octfluid.store.folder import ScanFolder, result_folders
+from octfluid.store.inputs import InputEntry, read_inputs
+from octfluid.store.publish import republish
+from octfluid.store.record import Record, Result
+from octfluid.store.results import find_record, is_behind, read_record
+
+UNFINISHED = "a change to this scan is not finished. If this stays, run `octfluid refresh`"
+
+
+def study_rows(study: Path) -> Iterator[Row]:
+    """A row for each scan, by name. A reading that is not yet in its scan's figures gets there."""
+    inputs = read_inputs(study)
+    names = {folder.name for folder in result_folders(study)}
+    unwritten = {name for name, origin in inputs.items() if origin.problem} - names
+    for name in sorted(names | unwritten, key=lambda name: (by_number(name), name)):
+        if name in unwritten:
+            yield empty_row(name, "failed", inputs[name].problem or "")
+        else:
+            yield _row(study / name, inputs.get(name))
+
+
+def _row(folder: Path, origin: InputEntry | None) -> Row:
+    try:
+        return summary_row(folder.name, _current_record(folder), origin)
+    except OctfluidError as error:
+        return empty_row(folder.name, "failed", str(error))
+    except PermissionError:
+        return empty_row(folder.name, "unfinished", UNFINISHED)
+
+
+def _current_record(folder: Path) -> Record:
+    record = find_record(folder)
+    if record is None or (isinstance(record, Result) and is_behind(folder, record)):
+        with ScanFolder.locked(folder) as locked:  # another process may be changing it just now
+            record = read_record(folder)
+            if isinstance(record, Result) and is_behind(folder, record):
+                return republish(locked, scan_files)
+    return record

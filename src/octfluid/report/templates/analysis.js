@@ -1,0 +1,267 @@
+// Draw the study's plots as the controls say. report/analysis_page.py gives the data. The choices
+// are kept in the address, so that they outlast a reload.
+/* global Plotly */
+import { $, $$, element, formatFigure, sum } from "viewer/dom.js";
+
+// From Paul Tol's sets for colour-blind readers, less those that mean IRF, SRF and PED here.
+const COLOURS = ["#332288", "#cc3311", "#555555", "#aa4499", "#999933", "#882255", "#000000"];
+const DASHES = ["solid", "dash"]; // for when the colours run out
+const DAYS_IN_A_WEEK = 7;
+const ROUNDINGS_WEEKS = [1, 4, 12];
+const USUAL_ROUNDING_WEEKS = 4;
+const GROUP_GAP = 0.006; // of the time axis: groups are set apart so that their bars both show
+const [FEWEST_TICKS, MOST_TICKS] = [3, 14];
+const RIGHT_ROOM = 1.04; // so that a step in the last week is not drawn on the plot's edge
+const SAVED_SIZE = { width: 800, height: 500 };
+const PNG_SCALE = 3;
+
+const data = JSON.parse($("#data").textContent);
+const form = $("#choices");
+const collator = new Intl.Collator(undefined, { numeric: true });
+const weeks = data.days.map((days) => (days === null ? null : days / DAYS_IN_A_WEEK));
+const hasDates = weeks.some((week) => week !== null);
+
+/** Plotly reads tags in its labels, and users' text must stay text. */
+const plain = (text) => element("i", {}, String(text)).innerHTML;
+const mean = (values) => sum(values) / values.length;
+const lineOf = (group) => ({
+  color: COLOURS[group % COLOURS.length],
+  dash: DASHES[Math.floor(group / COLOURS.length)],
+});
+
+/** Interpolated between the nearest values, as R and NumPy do by default. */
+function quantile(values, share) {
+  const sorted = values.toSorted((a, b) => a - b);
+  const at = (sorted.length - 1) * share;
+  return sorted[Math.floor(at)] + (sorted[Math.ceil(at)] - sorted[Math.floor(at)]) * (at % 1);
+}
+
+const SUMMARIES = {
+  median(values) {
+    const [low, middle, high] = [0.25, 0.5, 0.75].map((share) => quantile(values, share));
+    return { low, middle, high, spread: `(${formatFigure(low)} to ${formatFigure(high)})` };
+  },
+  mean(values) {
+    const middle = mean(values);
+    const squares = sum(values.map((value) => (value - middle) ** 2));
+    const sd = Math.sqrt(squares / Math.max(values.length - 1, 1));
+    return { low: middle - sd, middle, high: middle + sd, spread: `± ${formatFigure(sd)}` };
+  },
+};
+
+/** The ways to say which visits belong together. Each has a time point's name for every visit. */
+const timeColumns = [
+  ...(hasDates ? ROUNDINGS_WEEKS : []).map((step) => ({
+    name: step === 1 ? "the nearest week" : `the nearest ${step} weeks`,
+    step,
+    values: weeks.map((week) => (week === null ? null : `Week ${Math.round(week / step) * step}`)),
+  })),
+  ...data.timeColumns.filter(({ values }) => values.some((value) => value !== null)),
+];
+
+/** Each time point with its visits and its place on the axis, in order. */
+function timePoints(column) {
+  const visits = [...weeks.keys()].filter((visit) => (column?.values[visit] ?? null) !== null);
+  const points = [...Map.groupBy(visits, (visit) => String(column.values[visit]))]
+    .sort(([one], [other]) => collator.compare(one, other))
+    .map(([name, members], index) => {
+      const times = members.map((visit) => weeks[visit]).filter((week) => week !== null);
+      return { name, visits: members, x: hasDates ? quantile(times, 0.5) : index };
+    });
+  return points.filter(({ x }) => !Number.isNaN(x)).sort((one, other) => one.x - other.x);
+}
+
+function layout(xTitle, yTitle, grouping) {
+  const axis = { gridcolor: "#e6e8eb", showline: true, automargin: true, zerolinecolor: "#b8bec6" };
+  return {
+    font: { family: "Arial, Helvetica, sans-serif", size: 13, color: "#111" },
+    margin: { t: 44, r: 20, b: 62, l: 64 },
+    xaxis: { ...axis, title: { text: plain(xTitle) }, showgrid: false, zeroline: false },
+    yaxis: { ...axis, title: { text: plain(yTitle) }, rangemode: "tozero" },
+    showlegend: grouping !== data.groupings[0],
+    legend: { orientation: "h", y: 1.02, yanchor: "bottom", title: { text: plain(grouping.name) } },
+    hovermode: "closest",
+  };
+}
+
+/** Weeks between ticks: those of a usual schedule where they fit, and else Plotly's choice. */
+function tickStep(span) {
+  return ROUNDINGS_WEEKS.findLast(
+    (step) => span / step >= FEWEST_TICKS && span / step < MOST_TICKS,
+  );
+}
+
+function show(section, traces, plotLayout, headings, rows) {
+  Plotly.react($(".plot", section), traces, plotLayout, {
+    displayModeBar: false,
+    responsive: true,
+  });
+  const line = (tag, cells) => element("tr", {}, ...cells.map((cell) => element(tag, {}, cell)));
+  const head = element("thead", {}, line("th", headings));
+  const body = element("tbody", {}, ...rows.map((cells) => line("td", cells)));
+  $(".numbers", section).replaceChildren(element("table", {}, head, body));
+}
+
+/** One thin line for each eye of a group, as one trace with gaps. */
+function singleEyes(visits, values, places, group) {
+  const byEye = Map.groupBy(visits, (visit) => data.eyeOfVisit[visit]).values();
+  const path = [...byEye].flatMap((own) => [...own.sort((a, b) => places[a] - places[b]), null]);
+  return {
+    x: path.map((visit) => places[visit] ?? null),
+    y: path.map((visit) => values[visit] ?? null),
+    text: path.map((visit) => plain(data.eyes[data.eyeOfVisit[visit]] ?? "")),
+    mode: "lines+markers",
+    line: { ...lineOf(group), width: 1 },
+    marker: { size: 4 },
+    opacity: 0.3,
+    legendgroup: String(group),
+    showlegend: false,
+    hovertemplate: "%{text}: %{y:,.4~r}<extra></extra>",
+  };
+}
+
+/** The summary of some visits, in which each eye counts once. Null if there are none. */
+function summarise(visits, values, summary) {
+  const byEye = [...Map.groupBy(visits, (visit) => data.eyeOfVisit[visit]).values()];
+  const perEye = byEye.map((own) => mean(own.map((visit) => values[visit])));
+  return perEye.length ? { eyes: perEye.length, ...SUMMARIES[summary](perEye) } : null;
+}
+
+function groupLine(name, group, points, summaries, shift) {
+  const known = summaries.filter(Boolean);
+  return {
+    name: plain(name),
+    x: points.filter((_, index) => summaries[index]).map(({ x }) => x + shift),
+    y: known.map(({ middle }) => middle),
+    text: known.map(summaryText),
+    error_y: {
+      array: known.map(({ middle, high }) => high - middle),
+      arrayminus: known.map(({ middle, low }) => middle - low),
+      thickness: 1.2,
+    },
+    mode: "lines+markers",
+    line: { ...lineOf(group), width: 3 },
+    marker: { size: 8 },
+    cliponaxis: false,
+    legendgroup: String(group),
+    hovertemplate: "%{text}",
+  };
+}
+
+function summaryText(summary) {
+  if (!summary) return "–";
+  const spread = summary.eyes > 1 ? ` ${summary.spread}` : "";
+  return `${formatFigure(summary.middle)}${spread}, n = ${summary.eyes}`;
+}
+
+function drawOverTime(choices, grouping) {
+  const figure = data.figures.find(({ name }) => name === choices.figure);
+  const values = figure[choices.measure];
+  const column = timeColumns.find(({ name }) => name === choices.time);
+  const points = timePoints(column);
+  const places = [...weeks]; // an undated visit lies at its time point
+  for (const { visits, x } of points) for (const visit of visits) places[visit] ??= x;
+  const plotted = [...values.keys()].filter((at) => values[at] !== null && places[at] !== null);
+  const span = points.length ? points.at(-1).x - points[0].x : 0;
+
+  const [thin, thick, summaries] = [[], [], []];
+  for (const [group, name] of grouping.groups.entries()) {
+    const isMember = (visit) => grouping.groupOfEye[data.eyeOfVisit[visit]] === group;
+    const known = (visits) => visits.filter((visit) => isMember(visit) && values[visit] !== null);
+    summaries.push(points.map(({ visits }) => summarise(known(visits), values, choices.summary)));
+    const shift = (group - (grouping.groups.length - 1) / 2) * GROUP_GAP * span;
+    thick.push(groupLine(name, group, points, summaries[group], shift));
+    if (choices.eyes === "shown") thin.push(singleEyes(known(plotted), values, places, group));
+  }
+
+  const what = choices.measure === "change" ? `${figure.label}: change` : figure.label;
+  const yTitle = figure.unit ? `${what} (${figure.unit})` : what;
+  const plotLayout = layout(hasDates ? "Weeks from baseline" : choices.time, yTitle, grouping);
+  if (!hasDates) {
+    plotLayout.xaxis.tickvals = points.map(({ x }) => x);
+    plotLayout.xaxis.ticktext = points.map(({ name }) => plain(name));
+  } else {
+    plotLayout.xaxis.dtick = tickStep(span);
+  }
+  const rows = points.map(({ name }, at) => [name, ...summaries.map((of) => summaryText(of[at]))]);
+  const headings = [column?.step ? "Time point" : choices.time, ...grouping.groups];
+  show($("#over-time"), [...thin, ...thick], plotLayout, headings, rows);
+  const missing = values.length - plotted.length;
+  $("#left-out").textContent = missing
+    ? `Not plotted: ${missing} of ${values.length} visits. The column “note” of visits.csv says why.`
+    : "";
+}
+
+function drawTimeToDry(grouping) {
+  const [traces, rows] = [[], []];
+  for (const [group, curve] of grouping.dry.entries()) {
+    if (!curve) continue;
+    const name = grouping.groups[group];
+    const inWeeks = (days) => days / DAYS_IN_A_WEEK;
+    const percentOn = (day) => 100 * curve.share_dry[curve.days.indexOf(day)];
+    const shared = { name: plain(name), legendgroup: String(group) };
+    traces.push(
+      {
+        ...shared,
+        x: [0, ...curve.days.map(inWeeks)],
+        y: [0, ...curve.days.map(percentOn)],
+        mode: "lines",
+        line: { ...lineOf(group), width: 2.5, shape: "hv" },
+        hovertemplate: "%{y:.0f}% by week %{x:.1f}",
+      },
+      {
+        ...shared,
+        x: curve.censored_days.map(inWeeks),
+        y: curve.censored_days.map(percentOn),
+        mode: "markers",
+        marker: { symbol: "line-ns-open", size: 11, color: lineOf(group).color },
+        showlegend: false,
+        hovertemplate: "Still wet when last seen, in week %{x:.1f}",
+      },
+    );
+    const median = curve.median_days === null ? null : inWeeks(curve.median_days);
+    rows.push([name, curve.eyes, curve.became_dry, median?.toFixed(1) ?? "not reached"]);
+  }
+  const plotLayout = layout("Weeks from baseline", "Eyes that have been dry (%)", grouping);
+  const span = Math.max(1, ...traces.flatMap(({ x }) => x));
+  Object.assign(plotLayout.xaxis, { range: [0, span * RIGHT_ROOM], dtick: tickStep(span) });
+  plotLayout.yaxis.range = [-3, 103]; // per cent, with room for the lines at both ends
+  const headings = ["Group", "Wet at baseline", "Became dry", "Median, weeks"];
+  show($("#to-dry"), traces, plotLayout, headings, rows);
+}
+
+function draw() {
+  const choices = Object.fromEntries(new FormData(form));
+  const grouping = data.groupings.find(({ name }) => name === choices.grouping);
+  drawOverTime(choices, grouping);
+  drawTimeToDry(grouping);
+  document.body.dataset.ready = "true";
+}
+
+function offer(select, choices, first) {
+  select.append(...choices.map(([text, name]) => new Option(text, name, false, name === first)));
+}
+
+const named = (list) => list.map(({ name }) => [name, name]);
+const withUnit = ({ name, label, unit }) => [unit ? `${label} (${unit})` : label, name];
+const usualTime = timeColumns.find(({ step }) => step === USUAL_ROUNDING_WEEKS)?.name;
+offer(form.elements.figure, data.figures.map(withUnit));
+offer(form.elements.grouping, named(data.groupings), data.firstGrouping);
+offer(form.elements.time, named(timeColumns), data.firstTimeColumn ?? usualTime);
+const kept = new URLSearchParams(location.hash.slice(1));
+for (const select of form.elements) {
+  const choice = kept.get(select.name);
+  if ([...select.options].some(({ value }) => value === choice)) select.value = choice;
+}
+form.addEventListener("change", () => {
+  history.replaceState(null, "", `#${new URLSearchParams(new FormData(form))}`);
+  draw();
+});
+for (const button of $$("[data-save]")) {
+  const [section, format] = [button.closest("section"), button.dataset.save];
+  const options = { format, filename: section.id, scale: format === "png" ? PNG_SCALE : 1 };
+  button.addEventListener("click", () =>
+    Plotly.downloadImage($(".plot", section), { ...SAVED_SIZE, ...options }),
+  );
+}
+draw();
