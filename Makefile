@@ -1,10 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint schemas
+.PHONY: demo test lint schemas pictures
 
+# One synthetic eye, and then the study of docs/walkthrough.md.
 demo: .venv/.product
 	$(BIN)/octfluid demo
+	$(BIN)/octfluid demo --exports
+	$(BIN)/octfluid info demo/exports
+	$(BIN)/octfluid segment --list demo/visits.csv -o demo/study
+	$(BIN)/octfluid compare demo/study -o demo/comparison
+	$(BIN)/octfluid analyse demo/study
 
 test: .venv/.tests
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
@@ -18,6 +24,9 @@ lint: .venv/.tests node_modules/.installed
 
 schemas: .venv/.product
 	$(BIN)/python -m octfluid.store.schema docs/schemas
+
+pictures: .venv/.tests
+	$(BIN)/python docs/make_pictures.py
 
 .venv/.product: pyproject.toml
 	$(PYTHON) -m venv .venv
