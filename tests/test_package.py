@@ -55,7 +55,7 @@ def test_help_imports_nothing_heavy():
 # All that `segment` may load for a PNG. Any other library costs every run of the command its time
 # to import: import it inside the function that needs it.
 NEEDED = {"numpy", "scipy", "pillow", "onnxruntime", "jinja2", "typer", "pydantic"}
-NEEDED |= {"constantdict", "filelock", "lazy-loader"}
+NEEDED |= {"constantdict", "filelock", "isal", "lazy-loader"}
 NOT_FOR_SEGMENTING = ("octfluid.review", "octfluid.training", "octfluid.phantom")
 SLOW_PARTS_OF_SCIPY = ("stats", "optimize", "signal", "interpolate", "spatial", "sparse", "io")
 
@@ -63,7 +63,7 @@ SLOW_PARTS_OF_SCIPY = ("stats", "optimize", "signal", "interpolate", "spatial", 
 @pytest.mark.parametrize(
     ("name", "also_needed"),
     # A volume is stored as NIfTI, and nibabel imports pydicom wherever that is installed.
-    [("bscan.png", set()), ("volume.npy", {"nibabel", "isal", "pydicom", "pylibjpeg"})],
+    [("bscan.png", set()), ("volume.npy", {"nibabel", "pydicom", "pylibjpeg"})],
 )
 def test_segment_loads_no_library_that_it_does_not_need(name, also_needed, tmp_path):
     pixels = make_phantom((3, 240, 256)).scan.pixels
