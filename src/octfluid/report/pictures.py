@@ -26,14 +26,38 @@ QUICK_PNG = {"compress_level": 1, "compress_type": zlib.Z_RLE}
 
 
 def encode_image(image: Image.Image, kind: str, **options: Any) -> bytes:
-    """An image as the content of a file."""
+    """Turn an image into the content of a file.
+
+    Parameters
+    ----------
+    image : Image
+    kind : str
+        Pillow's name for the format, such as "PNG".
+    **options
+        As for `Image.save`.
+
+    Returns
+    -------
+    bytes
+    """
     buffer = io.BytesIO()
     image.save(buffer, kind, **options)
     return buffer.getvalue()
 
 
 def retina_rows(result: Segmentation, indices: Any = slice(None)) -> slice:
-    """The rows worth showing."""
+    """Find the rows worth showing: the retina, with some vitreous and choroid.
+
+    Parameters
+    ----------
+    result : Segmentation
+    indices : int, list of int or slice
+        The B-scans that will be shown. The default is all.
+
+    Returns
+    -------
+    slice
+    """
     height = result.scan.shape[1]
     if result.algorithm.method == "paper":
         return slice(0, height)
@@ -43,7 +67,22 @@ def retina_rows(result: Segmentation, indices: Any = slice(None)) -> slice:
 
 
 def overlay(grey: np.ndarray, labels: np.ndarray) -> Image.Image:
-    """Tinted, with a solid outline, so that the tissue still shows."""
+    """Draw lesions on a B-scan, tinted and with a solid outline, so that the tissue still shows.
+
+    Parameters
+    ----------
+    grey, labels : ndarray of uint8, (depth, A-scan)
+
+    Returns
+    -------
+    Image
+
+    Examples
+    --------
+    >>> picture = overlay(np.full((1, 2), 90, np.uint8), np.array([[0, 1]], np.uint8))
+    >>> picture.getpixel((0, 0)), picture.getpixel((1, 0)) == LABEL_RGB[1]
+    ((90, 90, 90), True)
+    """
     picture = np.repeat(grey[..., None], 3, axis=2)
     padded = np.pad(labels, 1)
     sides = (padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:])
@@ -108,7 +147,21 @@ def by_fluid(result: Segmentation) -> list[int]:
 def contact_sheet(
     panels: list[tuple[str, Image.Image]], columns: int, size: tuple[int, int]
 ) -> bytes:
-    """Captioned pictures in rows of `columns`, each resized to `size`, as a PNG."""
+    """Lay out captioned pictures in rows.
+
+    Parameters
+    ----------
+    panels : list of (str, Image)
+        Each caption, with its picture.
+    columns : int
+    size : (int, int)
+        The width and height to which each picture is resized.
+
+    Returns
+    -------
+    bytes
+        A PNG file.
+    """
     width, height = size[0] + PANEL_GAP, size[1] + CAPTION_HEIGHT
     rows = math.ceil(len(panels) / columns)
     sheet = Image.new("RGB", (columns * width - PANEL_GAP, rows * height), BACKGROUND)
