@@ -1,11 +1,12 @@
+"""How `evaluate` finds, pairs and reads masks."""
+
 import numpy as np
 import pytest
 import writers
 from conftest import SHARED, dice, needs_shared, read_csv, run
 from PIL import Image
 
-from octfluid import segment_study
-from octfluid.analysis.evaluation import evaluate
+from octfluid import evaluate, segment_study
 from octfluid.measurement.agreement import Counts
 
 
@@ -17,6 +18,10 @@ def save(folder, masks, scale=1):
         mask[0, start:stop] = scale
         Image.fromarray(mask).save(folder / f"{name}.png")
     return folder
+
+
+def against(validation, grader):
+    return validation.evaluation.against_graders()[grader]
 
 
 def test_tables_pool_by_subject_and_leave_empty_pairs_undefined(tmp_path):
@@ -46,10 +51,8 @@ def test_ungraded_columns_and_values_do_not_count(tmp_path):
         save(tmp_path / "found", {"A": (0, 50)}),
         save(tmp_path / "truth", {"A": (40, 60)}, 9),
     )
-    assert evaluate(found, [truth], columns=slice(30, 55)).graders["truth"].pooled() == Counts(
-        10, 10, 5
-    )
-    assert evaluate(found, [truth], ungraded=9).graders["truth"].pooled() == Counts(0, 40, 0)
+    assert against(evaluate(found, truth, columns=(30, 54)), "truth").counts == Counts(10, 10, 5)
+    assert against(evaluate(found, truth, ungraded=9), "truth").counts == Counts(0, 40, 0)
 
 
 def test_unpaired_and_missized_masks_are_named(tmp_path):
@@ -75,33 +78,36 @@ def test_duke_files_as_downloaded(phantom, result, tmp_path):
     segment_study(tmp_path, tmp_path / "out")
     found = evaluate(tmp_path / "out", [tmp_path])
     expected = dice(result.fluid[1::2], phantom.labels[1::2] > 0)
-    assert found.graders["manualFluid1"].subjects["Subject_01"].dice == pytest.approx(expected)
-    assert (found.graders["manualFluid2"].dry_bscans, found.faults, found.by_type) == (3, [], [])
+    assert against(found, "manualFluid1").patients["Subject_01"].dice == pytest.approx(expected)
+    assert against(found, "manualFluid2").by_bscan.counts["dry"] == 3
+    assert {row["lesion"] for row in found.scans} == {"fluid"}
 
 
-def test_retouch_as_downloaded_scores_types_and_not_ped(phantom, result, tmp_path):
+def test_retouch_as_downloaded_scores_each_type(phantom, result, tmp_path):
     case, labels = tmp_path / "set/TRAIN001", phantom.labels.copy()
     labels[:, 250:260] = 3
     writers.mhd(case, phantom.scan.pixels, phantom.scan.spacing.steps)
     writers.itk(case, labels, phantom.scan.spacing.steps, "reference.mhd")
     segment_study(tmp_path / "set", tmp_path / "out")
     found = evaluate(tmp_path / "out", [tmp_path / "set"])
-    assert found.graders["set"].pooled().dice == pytest.approx(
+    assert against(found, "set").counts.dice == pytest.approx(
         dice(result.fluid, phantom.labels > 0)
     )
-    assert found.by_type[1].pooled().dice == pytest.approx(dice(result.labels == 2, labels == 2))
+    by_lesion = {row["lesion"]: row for row in found.scans}
+    assert by_lesion["srf"]["dice"] == pytest.approx(dice(result.labels == 2, labels == 2))
+    assert by_lesion["ped"]["false_negative"] == ((labels == 3) & (result.labels != 3)).sum()
 
 
 def test_masks_of_some_bscans_pair_with_a_stack_by_file_number(phantom, result, tmp_path):
     segment_study(writers.stack(tmp_path, phantom.scan.pixels), tmp_path / "out", stack=True)
     (tmp_path / "truth").mkdir()
     Image.fromarray(result.labels[4]).save(tmp_path / "truth/stack_12.png")
-    counts = evaluate(tmp_path / "out", [tmp_path / "truth"]).graders["truth"].pooled()
+    counts = against(evaluate(tmp_path / "out", tmp_path / "truth"), "truth").counts
     assert counts == Counts(result.fluid[4].sum(), 0, 0)
 
 
 @needs_shared
 def test_the_duke_graders_agree_as_published():
     duke = SHARED / "data/duke"
-    found = evaluate(duke / "grader2", [duke / "grader1"], columns=slice(96, 640))
-    assert found.graders["grader1"].average("dice").mean == pytest.approx(0.65, abs=0.01)
+    found = evaluate(duke / "grader2", [duke / "grader1"], columns=(96, 639))
+    assert against(found, "grader1").average["dice"].value == pytest.approx(0.65, abs=0.01)

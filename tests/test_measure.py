@@ -10,7 +10,6 @@ from scipy import ndimage
 import octfluid
 from octfluid import Geometry, Scan, Spacing, measure
 from octfluid.core.segmentation import Algorithm, Segmentation
-from octfluid.measurement.agreement import Counts, bootstrap
 from octfluid.measurement.pockets import measure_pockets
 from octfluid.phantom import Disease, make_phantom
 
@@ -149,16 +148,6 @@ def test_without_a_fovea_the_grid_says_so():
     assert measure(truth_of(phantom)).grid.centred_on == "scan centre"
     with pytest.raises(octfluid.OctfluidError, match="outside"):
         measure(truth_of(phantom), fovea=(21, 5))
-
-
-def test_equations_18_to_20():
-    counts = Counts.of(np.array([1, 1, 1, 0, 0, 1]), np.array([1, 1, 0, 1, 1, 0]), np.arange(6) < 5)
-    assert (counts.dice, counts.sensitivity, counts.precision) == pytest.approx(
-        (4 / 7, 1 / 2, 2 / 3)
-    )
-    assert np.isnan(Counts().dice)
-    average = bootstrap([0.2, np.nan, 0.6, 0.7])
-    assert 0.2 <= average.low < average.mean == pytest.approx(0.5)
 
 
 @given(st.integers(0, 1000), st.floats(0, 0.6))

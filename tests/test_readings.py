@@ -11,11 +11,9 @@ from conftest import run, summary
 from hypothesis import given
 from hypothesis.extra.numpy import arrays
 from hypothesis.strategies import integers
-from PIL import Image
 from studies import SPACING, Page, killed_at, readings, record, save_scan, tiny_scan
 
 from octfluid import OctfluidError, correct_result, open_result, refresh_study, segment_study
-from octfluid.analysis.evaluation import evaluate
 from octfluid.store.folder import ScanFolder
 from octfluid.store.grading import Grader, Verdict, add_reading
 from octfluid.store.reading import changed_bscans, with_bscans
@@ -311,20 +309,3 @@ def test_a_killed_correction_never_leaves_a_stale_figure(folder, tmp_path):
         if not was_killed:
             break
     assert seen == {"ok", "unfinished"}
-
-
-def test_evaluate_scores_the_automatic_mask_and_takes_readings_as_truth(tmp_path):
-    (tmp_path / "list.csv").write_text("path,patient\nSmith_1.png,P1\n")
-    save_scan(tmp_path / "Smith_1.png", 1)
-    out, truth = tmp_path / "out", tmp_path / "truth"
-    segment_study([], out, scan_list=tmp_path / "list.csv")
-    assert "no grader's reading" in evaluate(out, [out]).faults[0]
-    found, page = np.count_nonzero(final(out / "P1")), Page(out / "P1").paint(1, 40)
-    truth.mkdir()
-    Image.fromarray(page.labels[0]).save(truth / "Smith_1.png")
-    correct_result(out / "P1", truth / "Smith_1.png")
-    for root in (truth, out):
-        scores = evaluate(out, [root])
-        assert scores.faults == []
-        counts = scores.graders[root.name].subjects["P1"]
-        assert (counts.true_positive, counts.false_negative) == (found, 48)

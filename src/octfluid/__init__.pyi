@@ -2,6 +2,7 @@ from .api.analyses import analyse
 from .api.readings import correct_result
 from .api.scans import segment
 from .api.studies import refresh_study, segment_study
+from .api.validation import evaluate
 from .api.visits import compare, measure_repeatability
 from .core.errors import NoRetinaError, OctfluidError, UnreadableError
 from .core.geometry import Geometry, Spacing
@@ -26,6 +27,7 @@ __all__ = [
     "analyse",
     "compare",
     "correct_result",
+    "evaluate",
     "measure",
     "measure_repeatability",
     "open_result",

@@ -1,54 +1,74 @@
 """Score a study's automatic results, or a folder of masks, against graders."""
 
 import itertools
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
-from octfluid.analysis.truths import Prediction, find_predictions, find_truths
+from octfluid.analysis.comparison import Comparison
+from octfluid.analysis.predictions import LESIONS, Marks, Prediction, find_predictions
+from octfluid.analysis.tallies import ScanTally, tally
+from octfluid.analysis.truths import Truth, find_truths
 from octfluid.core.errors import OctfluidError
-from octfluid.core.lesions import LESION_CLASSES, SRF, is_fluid
-from octfluid.formats.masks import Grading
-from octfluid.formats.pairing import subjects_of
-from octfluid.measurement.agreement import METRICS, Average, Counts, Table, average_over_graders
+from octfluid.core.lesions import (
+    IRF_CLASS,
+    PED,
+    PED_CLASS,
+    SRF,
+    SRF_CLASS,
+    UNTYPED_FLUID,
+    LesionClass,
+)
+from octfluid.measurement.agreement import average_overlap
+from octfluid.measurement.intervals import Estimate
 
-EXAMPLES = 3  # of the worst B-scans, and as many of the best
-FLUID_TYPES = tuple(lesion for lesion in LESION_CLASSES if lesion.is_fluid)
-
-
-@dataclass(frozen=True)
-class Example:
-    """One B-scan, with each grader's mask and the one that was scored."""
-
-    title: str
-    grey: np.ndarray
-    masks: dict[str, np.ndarray]
-    counts: Counts
+METHOD = "octfluid"  # the reader whose marks are a study's automatic results
 
 
-@dataclass
+@dataclass(frozen=True, eq=False)
 class Evaluation:
-    """The tables of an evaluation. What could not be paired or read is in `faults`, and in none."""
+    """All that an evaluation found.
 
-    graders: dict[str, Table] = field(default_factory=dict)
-    between_graders: list[Table] = field(default_factory=list)
-    by_type: list[Table] = field(default_factory=list)
-    examples: list[Example] = field(default_factory=list)
-    faults: list[str] = field(default_factory=list)
+    Attributes
+    ----------
+    reader : str
+        What was scored: "octfluid", or the name of a plain folder of masks.
+    scans : tuple of Prediction
+        Every scan that was offered, graded or not.
+    truths : tuple of Truth
+    comparisons : tuple of Comparison
+        For each lesion, the reader against each grader, and then the graders against each other.
+    faults : tuple of str
+        What could not be paired or read, and so is in no statistic.
+    """
 
-    def titled(self) -> list[tuple[str, Table]]:
-        """Every table with its heading."""
-        return [
-            *((f"Against {table.title}", table) for table in self.graders.values()),
-            *((f"By type: {table.title}", table) for table in self.by_type),
-            *((f"Between graders: {table.title}", table) for table in self.between_graders),
-        ]
+    reader: str
+    scans: tuple[Prediction, ...]
+    truths: tuple[Truth, ...]
+    comparisons: tuple[Comparison, ...]
+    faults: tuple[str, ...]
 
-    def overall(self) -> list[Average]:
-        """Dice, sensitivity and precision over all graders."""
-        return [average_over_graders(list(self.graders.values()), metric) for metric in METRICS]
+    @property
+    def lesions(self) -> list[LesionClass]:
+        """Those that were scored."""
+        return list(dict.fromkeys(comparison.lesion for comparison in self.comparisons))
+
+    def of(self, lesion: LesionClass) -> list[Comparison]:
+        """The comparisons of one lesion."""
+        return [comparison for comparison in self.comparisons if comparison.lesion == lesion]
+
+    def against_graders(self, lesion: LesionClass = UNTYPED_FLUID) -> dict[str, Comparison]:
+        """The reader against each grader, by the grader's name."""
+        return {each.reference: each for each in self.of(lesion) if not each.is_between_graders}
+
+    def overall(self) -> Mapping[str, Estimate]:
+        """Dice, sensitivity and precision of all fluid, over all graders."""
+        final = {truth.name for truth in self.truths if truth.is_final}
+        against = self.against_graders()
+        names = against.keys() - final or against.keys()
+        return average_overlap([against[name].patients for name in sorted(names)])
 
 
 def evaluate(
@@ -58,90 +78,96 @@ def evaluate(
     subject: str | None = None,
     columns: slice = slice(None),
     ungraded: int | None = None,
+    dry_below_nl: float | None = None,
 ) -> Evaluation:
-    """Score masks against one or more graders.
+    """Score masks against one or more graders. One scan is in memory at a time.
 
     Parameters
     ----------
     results : Path
         A study, of which the automatic results are scored, or a folder of masks.
     truths : sequence of Path
-        For each grader a folder of masks, or a study whose final readings are the truth.
+        For each grader a folder of masks, or a study with graders' readings.
     subject : str, optional
         A regular expression for the part of a scan's name that is its patient.
     columns : slice
         The A-scans that were graded.
     ungraded : int, optional
         The value in a mask that means "not graded".
+    dry_below_nl : float, optional
+        As in `Comparison`.
 
     Returns
     -------
     Evaluation
     """
+    if dry_below_nl is not None and not 0 < dry_below_nl < math.inf:
+        raise OctfluidError(f"the limit for a dry eye must be over 0 nL, got {dry_below_nl}")
     faults: list[str] = []
     predictions = find_predictions(results, faults)
     graders = find_truths(truths, predictions, ungraded, columns, faults)
-    tables = {name: Table(name) for name in graders}
-    between = {(a, b): Table(f"{b} against {a}") for a, b in itertools.combinations(graders, 2)}
-    by_type = {
-        (name, lesion.number): Table(f"{lesion.name}, {name}")
-        for name in graders
-        for lesion in FLUID_TYPES
-    }
-    typed_graders, typed_result = set(), False
-    examples: list[Example] = []
-
-    for name, prediction in predictions.items():
-        who = _subject(prediction, subject)
-        try:
-            labels, pixels = prediction.load()
-            gradings = {grader: truth[name]() for grader, truth in graders.items() if name in truth}
-        except OctfluidError as error:
-            faults.append(str(error))
+    is_study = any(scan.folder for scan in predictions.values())
+    scorer = _Scorer(Truth(METHOD if is_study else results.resolve().name), graders, faults)
+    for scan in predictions.values():
+        if not any(scan.name in grader.marks for grader in graders):
             continue
-        typed_result |= bool(SRF in labels) if prediction.typed is None else prediction.typed
-        for grader, grading in gradings.items():
-            tables[grader].add(who, is_fluid(labels), is_fluid(grading.labels), grading.graded)
-            if grading.shows_types:
-                typed_graders.add(grader)
-            for number in (lesion.number for lesion in FLUID_TYPES):
-                found, marked = labels == number, grading.labels == number
-                by_type[grader, number].add(who, found, marked, grading.graded)
-        for (a, b), table in between.items():
-            if a in gradings and b in gradings:
-                both = gradings[a].graded & gradings[b].graded
-                table.add(who, is_fluid(gradings[b].labels), is_fluid(gradings[a].labels), both)
-        if gradings:
-            examples = _extremes(examples + _examples(name, pixels, labels, gradings))
-    typed = [t for (grader, _), t in by_type.items() if typed_result and grader in typed_graders]
-    return Evaluation(tables, list(between.values()), typed, examples, faults)
+        if dry_below_nl and scan.load and not scan.geometry.pixel_area_mm2:
+            raise OctfluidError(f"a limit for a dry eye needs the spacing, which {scan.name} lacks")
+        scorer.add(scan, scan.patient(subject))
+    comparisons = tuple(scorer.comparisons(dry_below_nl))
+    scans = tuple(predictions.values())
+    return Evaluation(scorer.method.name, scans, tuple(graders), comparisons, tuple(faults))
 
 
-def _subject(prediction: Prediction, pattern: str | None) -> str:
-    if prediction.patient and not pattern:
-        return prediction.patient
-    return subjects_of({prediction.input_name: prediction.shape[0]}, pattern)[prediction.input_name]
+class _Scorer:
+    """Gathers the tallies of every pair of readers, scan by scan."""
+
+    def __init__(self, method: Truth, graders: Sequence[Truth], faults: list[str]) -> None:
+        self.method, self._graders, self._faults = method, graders, faults
+        independent = [grader for grader in graders if not grader.is_final]
+        self._pairs = [(method, grader) for grader in graders]
+        self._pairs += [(later, first) for first, later in itertools.combinations(independent, 2)]
+        self._tallies: dict[tuple[Truth, Truth, LesionClass], list[ScanTally]] = defaultdict(list)
+        self._assessed: dict[Truth, set[LesionClass]] = defaultdict(lambda: {UNTYPED_FLUID})
+
+    def add(self, scan: Prediction, patient: str) -> None:
+        graders = [grader for grader in self._graders if scan.name in grader.marks]
+        if scan.load is None:
+            self._faults.append(f"the scan {scan.name} failed: {scan.failure}")
+        if scan.load is None or (own := self._read(self.method, scan.load)) is None:
+            failed = ScanTally(scan, patient, cause=scan.failure or "its result cannot be opened")
+            for grader, lesion in itertools.product(graders, LESIONS):
+                self._tallies[self.method, grader, lesion].append(failed)
+            return
+        marks = {grader: self._read(grader, grader.marks[scan.name]) for grader in graders}
+        marks[self.method] = own
+        for reader, reference in self._pairs:
+            if (one := marks.get(reader)) and (other := marks.get(reference)):
+                for lesion, counted in tally(scan, patient, one, other):
+                    self._tallies[reader, reference, lesion].append(counted)
+
+    def comparisons(self, dry_below_nl: float | None) -> Iterator[Comparison]:
+        for lesion, (reader, reference) in itertools.product(LESIONS, self._pairs):
+            scans = tuple(self._tallies[reader, reference, lesion])
+            is_assessed = lesion in self._assessed[reader] & self._assessed[reference]
+            if is_assessed and any(scan.bscans for scan in scans):
+                is_between = reader is not self.method
+                yield Comparison(
+                    reader.name, reference.name, lesion, scans, is_between, dry_below_nl
+                )
+
+    def _read(self, reader: Truth, load: Callable[[], Marks]) -> Marks | None:
+        try:
+            marks = load()
+        except OctfluidError as error:
+            self._faults.append(str(error))
+            return None
+        self._assessed[reader] |= marks.lesions or _shown_by(marks)
+        return marks
 
 
-def _examples(
-    name: str, pixels: np.ndarray | None, labels: np.ndarray, gradings: dict[str, Grading]
-) -> list[Example]:
-    first, found = next(iter(gradings.values())), []
-    for index in np.flatnonzero(first.graded.any((1, 2))):
-        counts = Counts.of(
-            is_fluid(labels[index]), is_fluid(first.labels[index]), first.graded[index]
-        )
-        title = name if len(labels) == 1 else f"{name}, B-scan {index + 1}"
-        # Copies, so that a kept B-scan does not keep its whole volume in memory.
-        masks = {grader: grading.labels[index].copy() for grader, grading in gradings.items()}
-        masks["octfluid result"] = labels[index].copy()
-        grey = np.zeros_like(labels[index]) if pixels is None else pixels[index].copy()
-        found.append(Example(title, grey, masks, counts))
-    return found
-
-
-def _extremes(candidates: list[Example]) -> list[Example]:
-    """Those with the most wrong pixels first, then those with the best Dice."""
-    wet = [each for each in candidates if not np.isnan(each.counts.dice)]
-    wet.sort(key=lambda each: -each.counts.false_positive - each.counts.false_negative)
-    return wet[:EXAMPLES] + sorted(wet[EXAMPLES:], key=lambda each: -each.counts.dice)[:EXAMPLES]
+def _shown_by(marks: Marks) -> set[LesionClass]:
+    """What a mask file shows that its grader assessed. Label 1 alone may be fluid of any type."""
+    highest = marks.labels.max()
+    shown = {IRF_CLASS, SRF_CLASS} if highest >= SRF else set()
+    return shown | {PED_CLASS} if highest == PED else shown

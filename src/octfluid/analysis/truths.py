@@ -1,80 +1,47 @@
-"""The two sides of an evaluation: the masks that are scored, and the graders' truth."""
+"""The graders of an evaluation: folders of masks, and the readings that a study holds."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from octfluid.analysis.predictions import Marks, Prediction, assessed_by
 from octfluid.core.errors import OctfluidError
-from octfluid.core.geometry import Geometry
-from octfluid.formats.masks import Grading, MaskFile, find_graders
+from octfluid.core.lesions import PED, PED_CLASS
+from octfluid.formats.masks import MaskFile, find_graders
 from octfluid.formats.pairing import grading_for, pair
 from octfluid.store.folder import result_folders
-from octfluid.store.inputs import read_inputs
-from octfluid.store.record import Failure, Result
-from octfluid.store.results import StoredScan, find_record, naming, open_result, read_record
+from octfluid.store.history import READINGS, current_readings
+from octfluid.store.reading import Reading, with_bscans
+from octfluid.store.record import Result
+from octfluid.store.results import StoredScan, find_record, naming
 
-# One grader's marks, by the name of the scan. They are read when the function is called.
-Truth = dict[str, Callable[[], Grading]]
-
-
-@dataclass(frozen=True)
-class Prediction:
-    """A mask to be scored. One from a plain folder of masks has only the first three fields."""
-
-    load: Callable[[], tuple[np.ndarray, np.ndarray | None]]  # labels, and the scan if it is known
-    shape: tuple[int, ...]
-    input_name: str  # what its input is called, where that differs from a pseudonym
-    typed: bool | None = None  # None: only the labels can tell
-    numbers: Sequence[int] | None = None
-    patient: str | None = None
-    geometry: Geometry | None = None
-    scan_sha256: str | None = None
+FINAL = "final reading"  # the name of the truth that a study's graders arrived at together
 
 
-def find_predictions(root: Path, faults: list[str]) -> dict[str, Prediction]:
-    """A study's automatic results, whatever graders did to them, or a folder's masks."""
-    folders = [folder.resolve() for folder in result_folders(root)]
-    if not folders:
-        return _plain_masks(root, faults)
-    inputs, found = read_inputs(folders[0].parent), {}
-    for folder in folders:
-        with naming(folder):
-            record = read_record(folder)
-        if isinstance(record, Failure):
-            faults.append(f"the scan {folder.name} failed: {record.error}")
-            continue
-        origin = inputs.get(folder.name)
-        found[folder.name] = Prediction(
-            partial(_automatic, folder),
-            record.shape,
-            origin.name if origin and origin.name else folder.name,
-            record.algorithm.typed,
-            record.input.bscan_numbers,
-            record.subject.patient,
-            record.geometry,
-            record.scan_sha256,
-        )
-    return found
+@dataclass(eq=False)
+class Truth:
+    """One grader's marks on the scans of an evaluation.
 
+    Attributes
+    ----------
+    name : str
+    marks : dict of str to callable
+        By the name of a scan, a function that reads its marks.
+    actions : Counter
+        For a study's readings, how many "approve" the result that was shown, "edit" it or declare
+        the scan "ungradable". It is empty for mask files.
+    is_final : bool
+        Whether it is the study's final readings, which are made from the other graders'.
+    """
 
-def _automatic(folder: Path) -> tuple[np.ndarray, np.ndarray]:
-    result = open_result(folder, automatic=True)
-    return result.labels, result.scan.pixels
-
-
-def _plain_masks(root: Path, faults: list[str]) -> dict[str, Prediction]:
-    def load(mask: MaskFile) -> tuple[np.ndarray, None]:
-        return mask.read().labels, None
-
-    found = {}
-    for mask in next(iter(find_graders(root).values())):
-        if mask.name in found:
-            faults.append(f"two masks in {root} are named {mask.name}")
-        found[mask.name] = Prediction(partial(load, mask), mask.read().labels.shape, mask.name)
-    return found
+    name: str
+    marks: dict[str, Callable[[], Marks]] = field(default_factory=dict)
+    actions: Counter[str] = field(default_factory=Counter)
+    is_final: bool = False
 
 
 def find_truths(
@@ -83,27 +50,48 @@ def find_truths(
     ungraded: int | None,
     columns: slice,
     faults: list[str],
-) -> dict[str, Truth]:
-    """Each grader's marks. A root is a folder of masks, or a study whose final readings count."""
+) -> list[Truth]:
+    """Find each grader's marks.
+
+    Parameters
+    ----------
+    roots : sequence of Path
+        Each is a grader's folder of masks, Duke's files with their two graders, or a study with
+        the readings of any number of graders.
+    predictions : mapping of str to Prediction
+    ungraded, columns
+        As for `MaskFile.read`.
+    faults : list of str
+        What cannot be paired or read is added to it.
+
+    Returns
+    -------
+    list of Truth
+        With names that differ.
+    """
     masks_of: dict[str, list[MaskFile]] = {}
-    readings_of: dict[str, Truth] = {}
-    for root in roots:
-        if folders := result_folders(root):
-            name = root.resolve().name
-            name = str(root) if name in masks_of or name in readings_of else name
-            readings_of[name] = _readings(root, folders, predictions, columns, faults)
+    studies = []
+    for root in {root.resolve(): root for root in roots}.values():
+        if result_folders(root):
+            studies.append(root)
             continue
         for name, masks in find_graders(root).items():
-            is_new = name not in masks_of and name not in readings_of
-            keeps_name = masks[0].variable or is_new  # Duke files share their graders
+            keeps_name = masks[0].variable or name not in masks_of  # Duke files share their graders
             masks_of.setdefault(name if keeps_name else str(root), []).extend(masks)
-    return {
-        grader: _paired_masks(masks, predictions, ungraded, columns, faults)
-        for grader, masks in masks_of.items()
-    } | readings_of
+    truths = [
+        _paired_masks(name, masks, predictions, ungraded, columns, faults)
+        for name, masks in masks_of.items()
+    ]
+    for study in studies:
+        for truth in _readings(study, predictions, columns, faults):
+            while any(truth.name == other.name for other in truths):
+                truth.name += f" ({study})"
+            truths.append(truth)
+    return truths
 
 
 def _paired_masks(
+    grader: str,
     masks: Sequence[MaskFile],
     predictions: Mapping[str, Prediction],
     ungraded: int | None,
@@ -111,52 +99,87 @@ def _paired_masks(
     faults: list[str],
 ) -> Truth:
     """A mask is named like the scan's folder or, failing that, like its input."""
+
+    def read(own_masks: Sequence[tuple[MaskFile, int | None]], scan: Prediction) -> Marks:
+        grading = grading_for(own_masks, scan.shape, scan.numbers, ungraded, columns, scan.geometry)
+        return Marks(grading.labels, grading.graded)
+
     by_folder = pair(list(predictions), masks).masks
     scan_of = {name: name for name in by_folder}
     for name, prediction in predictions.items():
         if name not in by_folder:
             scan_of[name if prediction.input_name in scan_of else prediction.input_name] = name
-    pairs = pair(list(scan_of), masks)
+    pairs, truth = pair(list(scan_of), masks), Truth(grader)
     faults += pairs.faults
-    truth: Truth = {}
     for alias, own_masks in pairs.masks.items():
-        scan = predictions[scan_of[alias]]
-        truth[scan_of[alias]] = partial(
-            grading_for, own_masks, scan.shape, scan.numbers, ungraded, columns, scan.geometry
-        )
+        truth.marks[scan_of[alias]] = partial(read, own_masks, predictions[scan_of[alias]])
     return truth
 
 
 def _readings(
-    root: Path,
-    folders: Sequence[Path],
-    predictions: Mapping[str, Prediction],
-    columns: slice,
-    faults: list[str],
-) -> Truth:
-    """A reading belongs to the result with the same pixels, or to the plain mask of its name."""
-    graded: dict[str, Path] = {}
-    for folder in folders:
+    study: Path, predictions: Mapping[str, Prediction], columns: slice, faults: list[str]
+) -> list[Truth]:
+    """A reading belongs to the result with the same pixels, or to the plain mask of its name.
+
+    A study is seldom graded whole, so a scan without a reading is no fault.
+    """
+    homes: dict[str, Path] = {}
+    for folder in result_folders(study):
         record = find_record(folder)
-        if isinstance(record, Result) and (record.corrected or record.grading.readings):
-            graded[record.scan_sha256] = graded[folder.resolve().name] = folder
-    truth: Truth = {}
-    for name, prediction in predictions.items():
-        if home := graded.get(prediction.scan_sha256 or name):
-            truth[name] = partial(_final_reading, home, prediction.shape, columns)
-        else:
-            faults.append(f"the scan {name} has no grader's reading in {root}")
-    return truth
+        if isinstance(record, Result) and (record.corrected or (folder / READINGS).is_dir()):
+            homes[record.scan_sha256] = homes[folder.resolve().name] = folder
+    graders: dict[str, Truth] = {}
+    final, is_adjudicated = Truth(FINAL, is_final=True), False
+
+    def add(truth: Truth, reading: Reading, scan: Prediction, folder: Path) -> None:
+        truth.actions[reading.action] += 1
+        if reading.action != "ungradable":
+            truth.marks[scan.name] = partial(_reading_marks, folder, reading, scan.shape, columns)
+
+    for scan in predictions.values():
+        if (home := homes.get(scan.scan_sha256 or scan.name)) is None:
+            continue
+        try:
+            own_readings, deciding = _readings_of_scan(home, faults)
+        except OctfluidError as error:
+            faults.append(str(error))
+            continue
+        for key, reading in own_readings.items():
+            add(graders.setdefault(key, Truth(reading.grader)), reading, scan, home)
+        if deciding:
+            add(final, deciding, scan, home)
+            is_adjudicated |= deciding.adjudicates
+    if not graders and not is_adjudicated:
+        faults.append(f"{study} holds no grader's reading of these scans")
+    # The final readings of a lone grader are that grader's own.
+    has_own_final = final.marks and (is_adjudicated or len(graders) > 1)
+    return [graders[key] for key in sorted(graders)] + ([final] if has_own_final else [])
 
 
-def _final_reading(folder: Path, shape: tuple[int, ...], columns: slice) -> Grading:
+def _readings_of_scan(folder: Path, faults: list[str]) -> tuple[dict[str, Reading], Reading | None]:
+    """Each grader's last reading by their name in lower case, and the one that is final."""
     with naming(folder):
-        final = StoredScan(folder).final()
-        if not final.result.corrected:
-            state = "ungradable" if final.ungradable else final.grading.state
-            raise OctfluidError(f"no reading gives its mask: it is {state}")
-        if final.result.scan.shape != shape:
+        stored = StoredScan(folder)
+        readings, deciding = stored.history.readings(), stored.final().reading
+    for name in set(stored.history.reading_names()) - readings.keys():
+        faults.append(f"{folder / READINGS / name}.json is damaged, or from a newer octfluid")
+    own_readings = {
+        reading.grader.casefold(): reading
+        for reading in current_readings(readings).values()
+        if not reading.conflict and not reading.adjudicates
+    }
+    return own_readings, deciding
+
+
+def _reading_marks(folder: Path, reading: Reading, shape: tuple[int, ...], columns: slice) -> Marks:
+    """The mask just as the grader left it, with nothing of any automatic result that came later."""
+    with naming(folder):
+        stored = StoredScan(folder)
+        if stored.record.shape != shape:
             raise OctfluidError("its size is not that of the mask of its name")
+        shown = stored.history.automatic(reading.based_on.revision, stored.scan)
+        labels = with_bscans(shown.labels, reading.bscans)
     graded = np.zeros(shape, bool)
-    graded[final.result.readable, :, columns] = True
-    return Grading(final.result.labels, graded)
+    graded[shown.readable, :, columns] = True
+    drawn = {PED_CLASS} if PED in labels else set()
+    return Marks(labels, graded, assessed_by(shown.algorithm) | drawn)

@@ -7,50 +7,72 @@ import typer
 
 from octfluid.cli import options
 from octfluid.cli.terminal import print_table
-from octfluid.core.errors import OctfluidError
 
 
 def evaluate(
-    results: Annotated[Path, typer.Argument(help="A run of `segment`, or a folder of masks.")],
+    results: Annotated[
+        Path, typer.Argument(help="A study that `segment` made, or a folder of masks.")
+    ],
     truth: Annotated[
-        list[Path],
+        list[Path] | None,
         typer.Option(
             "--truth",
             "-t",
-            help="A grader's masks; repeat it for each grader. Or a run with graders' readings, or "
-            "Duke or RETOUCH as downloaded.",
+            help="A grader's folder of masks; repeat it for each grader. Or a study with graders' "
+            "readings, or Duke or RETOUCH as downloaded. Default: the study's own readings.",
         ),
-    ],
+    ] = None,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="A folder for scores.csv and figure.png.")
+        Path | None,
+        typer.Option("--output", "-o", help="A folder for validation.html and the CSV files."),
     ] = None,
     columns: options.Columns = None,
     ungraded: options.Ungraded = None,
     subject: options.SubjectPattern = None,
+    dry_below: Annotated[
+        float | None,
+        typer.Option(
+            metavar="NL", help="An eye with less is dry. Default: any marked pixel makes it wet."
+        ),
+    ] = None,
     partial: Annotated[
-        bool, typer.Option("--partial", help="Score the rest when some masks cannot be paired.")
+        bool,
+        typer.Option(
+            "--partial", help="Score the rest when some scans failed, or masks cannot be paired."
+        ),
     ] = False,
     verbose: options.Verbose = False,
 ) -> None:
-    """Score masks against one or more graders.
+    """Validate the automatic results against one or more graders.
 
-    Of a run, the automatic masks are scored, whatever graders have done to them.
+    It gives the overlap of the masks, the agreement on wet or dry, and the agreement on amounts.
+    The automatic masks are scored, whatever graders have done to them since.
     """
-    from octfluid.analysis import evaluation
-    from octfluid.report.scores import printed_tables, write_evaluation
+    from octfluid.api import validation
+    from octfluid.report import scores
 
-    found = evaluation.evaluate(
-        results, truth, subject=subject, columns=options.parse_columns(columns), ungraded=ungraded
-    )
-    faults = "\n  ".join(found.faults)
-    if not any(table.subjects for table in found.graders.values()):
-        raise OctfluidError(f"nothing could be scored:\n  {faults or 'no pixel is graded'}")
-    if faults and not partial:
-        raise OctfluidError(f"these cannot be scored (--partial scores the rest):\n  {faults}")
-    for title, headings, rows in printed_tables(found):
-        print_table(title, headings, rows)
-    if faults:
-        print(f"\nNot scored:\n  {faults}")
+    graded = options.parse_columns(columns)
+    found = validation.evaluate(
+        results,
+        truth,
+        output,
+        columns=(graded.start, graded.stop - 1) if columns else None,
+        ungraded=ungraded,
+        subject=subject,
+        dry_below_nl=dry_below,
+        partial=partial,
+    ).evaluation
+    for table in scores.subject_tables(found):
+        print_table(*table)
+    for lesion in found.lesions:
+        for title, headings, rows in scores.agreement_tables(found.of(lesion)):
+            print_table(f"{scores.lesion_title(lesion)}. {title}", headings, rows)
+    print("\n" + "\n".join(scores.findings(found)))
+    for caution in scores.cautions(found):
+        print(f"note: {caution}")
+    if found.faults:
+        print("\n  ".join(["\nNot scored:", *found.faults]))
     if output:
-        write_evaluation(found, output)
-        print(f"\nWrote {output / 'scores.csv'}" + " and figure.png" * bool(found.examples))
+        print(f"\nOpen {output / 'validation.html'}. The tables are beside it, as CSV files.")
+    else:
+        print("\nGive -o FOLDER for the page with plots and the worst cases, and for CSV files.")

@@ -6,13 +6,13 @@ under "Segmentations". A plain NRRD label map, as ITK-SNAP saves one, is read to
 
 import itertools
 import re
-import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from isal import igzip
 
 from octfluid.core.errors import OctfluidError, UnreadableError
 from octfluid.core.geometry import LPS_TO_RAS
@@ -21,7 +21,6 @@ from octfluid.core.scan import MAX_VOXELS, WHITE, check_size
 from octfluid.formats.axes import VoxelFile, is_usable_affine
 from octfluid.formats.guard import guarded
 
-GZIP_WINDOW = 16 + zlib.MAX_WBITS
 # Slicer keeps a segment's tags when it saves, so this one still names the scan after an edit.
 SCAN_TAG = "octfluid.scan"
 # What Slicer calls a segment that nobody has named, with only the letters kept. "tissue", "bone"
@@ -95,7 +94,7 @@ def encode_segmentation(
         *(f"{name}: {value}" for name, value in fields.items()),
         *(f"{name}:={value}" for name, value in custom.items()),
     ]
-    voxels = zlib.compress(np.ascontiguousarray(labels.T).data, level=1, wbits=GZIP_WINDOW)
+    voxels = igzip.compress(np.ascontiguousarray(labels.T).data, compresslevel=1, mtime=0)
     return "\n".join(lines).encode() + b"\n\n" + voxels
 
 

@@ -1,18 +1,27 @@
-"""Agreement of masks with graders: Dice, sensitivity and precision (equations 18 to 20)."""
+"""How well two masks overlap: Dice, sensitivity and precision (the paper's equations 18 to 20)."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
+from octfluid.measurement.intervals import Estimate, with_intervals
+
 METRICS = ("dice", "sensitivity", "precision")
-BOOTSTRAP_DRAWS = 2000
 
 
 @dataclass(frozen=True)
 class Counts:
-    """Pixel counts. A ratio with nothing under it is NaN: two empty masks have no Dice."""
+    """Pixel counts of a mask against the truth.
+
+    A ratio with nothing under it is NaN, so two empty masks have no Dice.
+
+    Examples
+    --------
+    >>> counts = Counts.of(np.array([1, 1, 1, 0]), np.array([1, 0, 0, 0]))
+    >>> counts.dice, counts.sensitivity
+    (0.5, 1.0)
+    """
 
     true_positive: int = 0
     false_positive: int = 0
@@ -20,10 +29,11 @@ class Counts:
 
     @classmethod
     def of(cls, found: np.ndarray, truth: np.ndarray, graded: np.ndarray | None = None) -> "Counts":
+        """Count two masks of one shape, within `graded` if that is given."""
         if found.shape != truth.shape:
             raise ValueError(f"masks differ in shape: {found.shape} and {truth.shape}")
         found, truth = (
-            np.logical_and(m, True if graded is None else graded) for m in (found, truth)
+            np.logical_and(mask, True if graded is None else graded) for mask in (found, truth)
         )
         both = int(np.count_nonzero(found & truth))
         return cls(both, int(np.count_nonzero(found)) - both, int(np.count_nonzero(truth)) - both)
@@ -37,17 +47,17 @@ class Counts:
 
     @property
     def dice(self) -> float:
-        """Equation 18."""
+        """Twice the shared pixels, as a share of the pixels of both masks."""
         return _share(2 * self.true_positive, self.false_positive + self.false_negative)
 
     @property
     def sensitivity(self) -> float:
-        """Equation 19."""
+        """The share of the truth's pixels that were found."""
         return _share(self.true_positive, self.false_negative)
 
     @property
     def precision(self) -> float:
-        """Equation 20."""
+        """The share of the found pixels that are in the truth."""
         return _share(self.true_positive, self.false_positive)
 
 
@@ -55,52 +65,43 @@ def _share(hits: int, misses: int) -> float:
     return hits / (hits + misses) if hits + misses else float("nan")
 
 
-@dataclass(frozen=True)
-class Average:
-    mean: float
-    low: float  # 95% interval; NaN with fewer than two subjects
-    high: float
+def average_overlap(graders: Sequence[Mapping[str, Counts]]) -> dict[str, Estimate]:
+    """The mean over patients of each of `METRICS`. Undefined scores stay out of it.
+
+    Parameters
+    ----------
+    graders : sequence of mapping of str to Counts
+        For each grader, the counts by patient. Graders are averaged within a patient first,
+        since the patient is what is resampled.
+
+    Returns
+    -------
+    dict of str to Estimate
+    """
+    patients = sorted({patient for counts in graders for patient in counts})
+    scores = np.full((len(graders), len(patients), len(METRICS)), np.nan)
+    for of_grader, counts in zip(scores, graders, strict=True):
+        for row, patient in zip(of_grader, patients, strict=True):
+            row[:] = [getattr(counts.get(patient, Counts()), metric) for metric in METRICS]
+    scored_by = np.isfinite(scores).sum(0)
+    means = np.nansum(scores, 0) / np.maximum(scored_by, 1)
+
+    def statistics(draws: np.ndarray) -> dict[str, np.ndarray]:
+        return dict(zip(METRICS, (draws @ means / (draws @ (scored_by > 0))).T, strict=True))
+
+    return with_intervals(statistics, len(patients))
 
 
-class Table:
-    """One mask source against one reference, with each subject's graded pixels pooled."""
+def pooled_overlap(patients: Mapping[str, Counts]) -> dict[str, Estimate]:
+    """Each of `METRICS` over the pixels of all patients together, given the counts of each."""
+    counts = np.array([astuple(patients[name]) for name in sorted(patients)], float).reshape(-1, 3)
 
-    def __init__(self, title: str) -> None:
-        self.title = title
-        self.subjects: dict[str, Counts] = defaultdict(Counts)
-        self.dry_bscans = 0
-        self.false_alarms = 0
+    def statistics(draws: np.ndarray) -> dict[str, np.ndarray]:
+        shared, extra, missed = (draws @ counts).T
+        return {
+            "dice": 2 * shared / (2 * shared + extra + missed),
+            "sensitivity": shared / (shared + missed),
+            "precision": shared / (shared + extra),
+        }
 
-    def add(self, subject: str, found: np.ndarray, truth: np.ndarray, graded: np.ndarray) -> None:
-        """Masks are (B-scan, depth, A-scan)."""
-        for index in np.flatnonzero(graded.any((1, 2))):
-            counts = Counts.of(found[index], truth[index], graded[index])
-            self.subjects[subject] += counts
-            if counts.true_positive + counts.false_negative == 0:
-                self.dry_bscans += 1
-                self.false_alarms += counts.false_positive > 0
-
-    def average(self, metric: str) -> Average:
-        return bootstrap([getattr(counts, metric) for counts in self.subjects.values()])
-
-    def pooled(self) -> Counts:
-        return sum(self.subjects.values(), Counts())
-
-
-def average_over_graders(tables: Sequence[Table], metric: str) -> Average:
-    """Graders are averaged within a subject first, since the subject is what is resampled."""
-    scores = defaultdict(list)
-    for table in tables:
-        for subject, counts in table.subjects.items():
-            scores[subject].append(getattr(counts, metric))
-    return bootstrap(bootstrap(values).mean for values in scores.values())
-
-
-def bootstrap(scores: Iterable[float]) -> Average:
-    """The mean of the defined scores, and a percentile interval from resampling subjects."""
-    defined = np.array([score for score in scores if not np.isnan(score)])
-    if len(defined) < 2:
-        return Average(float(defined[0]) if len(defined) else np.nan, np.nan, np.nan)
-    means = np.random.default_rng(0).choice(defined, (BOOTSTRAP_DRAWS, len(defined))).mean(1)
-    low, high = np.percentile(means, [2.5, 97.5])
-    return Average(float(defined.mean()), float(low), float(high))
+    return with_intervals(statistics, len(patients))

@@ -1,97 +1,184 @@
-"""An evaluation as the paper's tables, and as CSV."""
+"""An evaluation in words and small tables, for the terminal and for its page."""
 
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import Any
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from octfluid.analysis.evaluation import Evaluation, Example
-from octfluid.core.atomic import write_atomically
-from octfluid.formats.discovery import make_output_folder
-from octfluid.measurement.agreement import METRICS, Average
-from octfluid.report.pictures import contact_sheet, overlay
-from octfluid.report.tables import encode_csv
+from octfluid.analysis.comparison import Comparison
+from octfluid.analysis.evaluation import Evaluation
+from octfluid.analysis.evaluation_tables import OVER_ALL_GRADERS, titled_comparisons
+from octfluid.core.lesions import UNTYPED_FLUID, LesionClass
+from octfluid.measurement.agreement import METRICS
+from octfluid.measurement.concordance import Presence
+from octfluid.measurement.intervals import Estimate
+from octfluid.report.tables import figure
 
-EXAMPLE_SIZE = (480, 320)  # pixels
-HEADINGS = ["subject", "Dice, %", "sensitivity, %", "precision, %"]
-COLUMNS = [
-    *("table", "subject"),
-    *(metric + end for metric in METRICS for end in ("", "_low", "_high")),
-    *("true_positive", "false_positive", "false_negative", "dry_bscans", "false_alarms"),
-]
+SUBJECT_HEADINGS = ("subject", "Dice, %", "sensitivity, %", "precision, %")
+SMALL_AMOUNT = 0.01  # below this, three decimals say too little
+FEW_PATIENTS = 10  # below this, resampling gives intervals that are clearly too narrow
 
 
-def write_evaluation(found: Evaluation, output: Path) -> None:
-    """Write scores.csv, and figure.png with the worst and the best B-scans."""
-    make_output_folder(output)
-    write_atomically(output / "scores.csv", scores_csv(found))
-    if found.examples:
-        write_atomically(output / "figure.png", comparison_png(found.examples))
+class TextTable(NamedTuple):
+    """A table whose cells are text already."""
+
+    title: str
+    headings: Sequence[str]
+    rows: Sequence[Sequence[str]]
 
 
-def printed_tables(found: Evaluation) -> Iterator[tuple[str, list[str], list[list[str]]]]:
-    """Each table as its title, its headings and its rows of text."""
-    for title, table in found.titled():
+def subject_tables(evaluation: Evaluation) -> Iterator[TextTable]:
+    """The paper's Tables I and II: the overlap in each subject."""
+    for title, each in titled_comparisons(evaluation):
         rows = [
-            [name, *(_percent(getattr(c, m)) for m in METRICS)]
-            for name, c in table.subjects.items()
+            [name, *(_percent(getattr(counts, metric)) for metric in METRICS)]
+            for name, counts in each.patients.items()
         ]
-        rows.append(["average (95% interval)", *(_interval(table.average(m)) for m in METRICS)])
-        rows.append(["pooled", *(_percent(getattr(table.pooled(), m)) for m in METRICS)])
-        rows.append(
-            ["false alarms", f"{table.false_alarms} of {table.dry_bscans} dry B-scans", "", ""]
+        calls = each.by_bscan.counts
+        rows += [
+            ["average (95% interval)", *(_percents(each.average[metric]) for metric in METRICS)],
+            ["pooled", *(_percent(each.pooled[metric].value) for metric in METRICS)],
+            ["false alarms", f"{calls['dry_called_wet']} of {calls['dry']} dry B-scans", "", ""],
+        ]
+        yield TextTable(title, SUBJECT_HEADINGS, rows)
+    if len(evaluation.against_graders()) > 1:
+        row = ["average (95% interval)", *map(_percents, evaluation.overall().values())]
+        yield TextTable(OVER_ALL_GRADERS, SUBJECT_HEADINGS, [row])
+
+
+def overlap_table(comparisons: Sequence[Comparison]) -> TextTable:
+    """Dice, sensitivity and precision of one lesion, with a row for each comparison."""
+    rows = [
+        [
+            each.title,
+            str(each.patients_with("dice")),
+            *(_shares(each.average[metric]) for metric in METRICS),
+            _shares(each.pooled["dice"]),
+        ]
+        for each in comparisons
+    ]
+    headings = ["", "patients with marks", "Dice", "sensitivity", "precision", "pooled Dice"]
+    return TextTable("Overlap of the masks, as the mean over patients", headings, rows)
+
+
+def agreement_tables(comparisons: Sequence[Comparison]) -> Iterator[TextTable]:
+    """Presence by B-scan and by eye, and amounts, of one lesion."""
+    headings = ["", "wet called dry", "dry called wet", "withheld"]
+    headings += ["sensitivity", "specificity", "kappa", "AUC"]
+    rows = [_presence_row(each, each.by_bscan, each.withheld_bscans) for each in comparisons]
+    yield TextTable("Wet or dry, by B-scan", headings, rows)
+    rows = [_presence_row(each, each.by_eye, each.withheld_eyes) for each in comparisons]
+    yield TextTable("Wet or dry, by eye and visit", headings, rows)
+    rows = [
+        [
+            each.title,
+            str(len(amounts.found)),
+            unit,
+            _shares(amounts.estimates["icc"]),
+            *(
+                with_interval(amounts.estimates[name], amount)
+                for name in ("bias", "lower_limit", "upper_limit")
+            ),
+        ]
+        for each in comparisons
+        for unit, amounts in each.amounts.items()
+    ]
+    headings = ["", "scans", "unit", "ICC", "bias", "lower limit", "upper limit"]
+    yield TextTable("Amount in each scan", headings, rows)
+
+
+def _presence_row(comparison: Comparison, calls: Presence, withheld: Sequence[bool]) -> list[str]:
+    counts = calls.counts
+    return [
+        comparison.title,
+        f"{counts['wet_called_dry']:,} of {counts['wet']:,}",
+        f"{counts['dry_called_wet']:,} of {counts['dry']:,}",
+        f"{len(withheld):,} ({sum(withheld):,} wet)" if withheld else "0",
+        *map(_shares, calls.estimates.values()),
+    ]
+
+
+def findings(evaluation: Evaluation) -> list[str]:
+    """The main figures for the total fluid, as a sentence or two for each comparison."""
+    sentences = []
+    for each in evaluation.of(UNTYPED_FLUID):
+        counts, withheld = each.by_bscan.counts, len(each.withheld_bscans)
+        sentences.append(
+            f"{each.title}: Dice {_shares(each.average['dice'])}. "
+            f"{counts['wet_called_dry']:,} of {counts['wet']:,} wet B-scans were called dry, and "
+            f"{counts['dry_called_wet']:,} of {counts['dry']:,} dry ones wet."
+            + (f" Withheld, and so left out: {withheld:,}." if withheld else "")
         )
-        yield title, HEADINGS, rows
-    if len(found.graders) > 1:
-        yield (
-            "Over all graders",
-            HEADINGS,
-            [["average (95% interval)", *map(_interval, found.overall())]],
-        )
+    return sentences
 
 
-def scores_csv(found: Evaluation) -> bytes:
-    """Every table in one, with a row for each subject, the pool and the average."""
+def cautions(evaluation: Evaluation) -> Iterator[str]:
+    """What a reader must know before trusting the figures."""
+    scored = [scan for each in evaluation.against_graders().values() for scan in each.scans]
+    patients, names = {scan.patient for scan in scored}, {scan.scan.name for scan in scored}
+    if len(patients) == 1:
+        hint = " If they are of several, give --subject or a list." if len(names) > 1 else ""
+        yield f"All scans count as one patient's, so most figures have no interval.{hint}"
+    elif len(patients) < FEW_PATIENTS:
+        yield f"With only {len(patients)} patients, the intervals are likely to be too narrow."
+    if ungraded := len(evaluation.scans) - len(names):
+        yield f"Of {len(evaluation.scans):,} scans, {ungraded:,} had no grading to score against."
+    if any(0 < len(scan.bscans) < scan.scan.shape[0] for scan in scored):
+        yield "Some volumes were graded only in part. Their amounts are those of that part."
+    for truth in evaluation.truths:
+        if truth.actions and not truth.is_final:
+            yield (
+                f"{truth.name} started from the automatic mask, and approved "
+                f"{truth.actions['approve']:,} of {truth.actions.total():,} scans unchanged. "
+                "Such readings agree with it more than masks that are drawn afresh."
+            )
+        if ungradable := truth.actions["ungradable"]:
+            yield f"Scans that are ungradable for {truth.name}, and so left out: {ungradable:,}."
+    if len({scan.algorithm for scan in evaluation.scans if scan.name in names} - {None}) > 1:
+        yield "These results were made with more than one method or model."
 
-    def averaged(averages: list[Average]) -> dict[str, Any]:
-        return {"subject": "average"} | {
-            metric + end: value
-            for metric, average in zip(METRICS, averages, strict=True)
-            for end, value in zip(("", "_low", "_high"), vars(average).values(), strict=True)
-        }
 
-    rows = []
-    for title, table in found.titled():
-        for name, counts in [*table.subjects.items(), ("pooled", table.pooled())]:
-            scores = {metric: getattr(counts, metric) for metric in METRICS}
-            rows.append({"table": title, "subject": name} | scores | vars(counts))
-        alarms = {"dry_bscans": table.dry_bscans, "false_alarms": table.false_alarms}
-        rows.append({"table": title} | averaged([table.average(m) for m in METRICS]) | alarms)
-    rows.append({"table": "Over all graders"} | averaged(found.overall()))
-    return encode_csv(COLUMNS, rows)
+def lesion_title(lesion: LesionClass) -> str:
+    """A lesion's name as a heading."""
+    return "Total fluid" if lesion == UNTYPED_FLUID else f"{lesion.full_name} ({lesion.name})"
+
+
+def amount(value: float | None) -> str:
+    """An amount or a difference. Small ones keep two digits, since areas in mm² are tiny.
+
+    Examples
+    --------
+    >>> amount(-0.000412), amount(12.34), amount(None)
+    ('-0.00041', '12.3', '–')
+    """
+    if value and abs(value) < SMALL_AMOUNT:
+        return np.format_float_positional(value, precision=2, fractional=False)
+    return figure(value)
+
+
+def with_interval(estimate: Estimate, write: Callable[[float], str]) -> str:
+    """An estimate as text, with each number written by `write`.
+
+    Examples
+    --------
+    >>> with_interval(Estimate(0.5, 0.25, 0.75), str), with_interval(Estimate(), str)
+    ('0.5 (0.25 to 0.75)', 'undefined')
+    """
+    if math.isnan(estimate.value):
+        return "undefined"
+    if math.isnan(estimate.low):
+        return write(estimate.value)
+    return f"{write(estimate.value)} ({write(estimate.low)} to {write(estimate.high)})"
+
+
+def _shares(estimate: Estimate) -> str:
+    return with_interval(estimate, "{:z.2f}".format)
 
 
 def _percent(share: float) -> str:
-    return "undefined" if np.isnan(share) else f"{100 * share:.2f}"
+    return _percents(Estimate(share))
 
 
-def _interval(average: Average) -> str:
-    if np.isnan(average.low):
-        return _percent(average.mean)
-    return f"{_percent(average.mean)} ({100 * average.low:.1f} to {100 * average.high:.1f})"
-
-
-def comparison_png(examples: Sequence[Example]) -> bytes:
-    """The paper's Figure 1: a row a B-scan, with the scan, each expert and the result."""
-    sources = list(dict.fromkeys(name for example in examples for name in example.masks))
-    panels = []
-    for example in examples:
-        blank = np.zeros_like(example.grey)
-        panels.append(
-            (f"{example.title}  (Dice {example.counts.dice:.2f})", overlay(example.grey, blank))
-        )
-        for name in sources:
-            caption = name if name in example.masks else f"{name}: not graded"
-            panels.append((caption, overlay(example.grey, example.masks.get(name, blank))))
-    return contact_sheet(panels, len(sources) + 1, EXAMPLE_SIZE)
+def _percents(estimate: Estimate) -> str:
+    return with_interval(estimate, lambda share: f"{100 * share:.2f}")

@@ -1,0 +1,205 @@
+"""How well two readers agree on whether a lesion is there, and on its amount.
+
+Libraries work these statistics out for one sample at a time, which is too slow for thousands of
+resamples. The tests hold them to scikit-learn, SciPy and published examples.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from types import MappingProxyType
+
+import numpy as np
+from scipy import sparse, stats
+
+from octfluid.measurement.intervals import (
+    Estimate,
+    number_patients,
+    sum_by_patient,
+    with_intervals,
+)
+
+LIMITS_IN_SD = 1.96  # 95% of normally distributed differences lie within so many of their mean
+
+
+@dataclass(frozen=True, eq=False)
+class Presence:
+    """A reader's calls of wet and dry, against a reference. The cases are B-scans or eyes.
+
+    Attributes
+    ----------
+    is_wet, is_called_wet : ndarray of bool
+        For each case, what the reference says and what the reader says.
+    amounts : ndarray
+        How much the reader found in each case, by which the AUC ranks them.
+    patients : int
+    estimates : mapping of str to Estimate
+        "sensitivity", "specificity", Cohen's "kappa", and "auc".
+    """
+
+    is_wet: np.ndarray
+    is_called_wet: np.ndarray
+    amounts: np.ndarray
+    patients: int
+    estimates: Mapping[str, Estimate]
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """How many cases are wet and dry by the reference, and how many of each were miscalled."""
+        wet, called_wet = self.is_wet, self.is_called_wet
+        return {
+            "wet": int(wet.sum()),
+            "wet_called_dry": int((wet & ~called_wet).sum()),
+            "dry": int((~wet).sum()),
+            "dry_called_wet": int((~wet & called_wet).sum()),
+        }
+
+
+def presence(
+    is_wet: Sequence[bool],
+    is_called_wet: Sequence[bool],
+    amounts: Sequence[float],
+    patients: Sequence[str],
+) -> Presence:
+    """Score a reader's calls. Each argument has a value for each case.
+
+    Parameters
+    ----------
+    is_wet, is_called_wet, amounts
+        As in `Presence`.
+    patients : sequence of str
+
+    Returns
+    -------
+    Presence
+
+    Examples
+    --------
+    >>> found = presence([True, True, False], [True, False, False], [9, 0, 0], ["a", "b", "c"])
+    >>> found.estimates["sensitivity"].value, found.estimates["auc"].value
+    (0.5, 0.75)
+    """
+    wet, called = np.asarray(is_wet, bool), np.asarray(is_called_wet, bool)
+    cells = np.column_stack([wet & called, wet & ~called, ~wet & called, ~wet & ~called])
+    tables = sum_by_patient(cells, patients)
+    numbers, count = number_patients(patients)
+    levels, ranks = np.unique(amounts, return_inverse=True)
+    # For each patient, how many wet cases and how many dry ones have each amount.
+    wet_at, dry_at = (
+        sparse.csr_array((cases.astype(float), (numbers, ranks)), (count, len(levels)))
+        for cases in (wet, ~wet)
+    )
+
+    def statistics(draws: np.ndarray) -> dict[str, np.ndarray]:
+        found, missed, false_alarms, cleared = (draws @ tables).T
+        wet_cases, dry_cases = found + missed, false_alarms + cleared
+        by_chance = wet_cases * (missed + cleared) + dry_cases * (found + false_alarms)
+        dry_here = draws @ dry_at
+        dry_below = dry_here.cumsum(1) - dry_here / 2  # a tie counts as half
+        return {
+            "sensitivity": found / wet_cases,
+            "specificity": cleared / dry_cases,
+            "kappa": 1 - (missed + false_alarms) * (wet_cases + dry_cases) / by_chance,
+            "auc": (draws @ wet_at * dry_below).sum(1) / (wet_cases * dry_cases),
+        }
+
+    estimates = with_intervals(statistics, count)
+    for name, cases in (("sensitivity", wet), ("specificity", ~wet)):
+        if estimates[name].value in (0, 1):
+            estimates[name] = _all_or_none(estimates[name].value, len(set(numbers[cases])))
+    return Presence(wet, called, np.asarray(amounts), count, MappingProxyType(estimates))
+
+
+def _all_or_none(share: float, patients: int) -> Estimate:
+    """Resampling cannot vary a share of 0 or 1, so it gets the exact interval for its patients."""
+    low, high = stats.binomtest(round(share * patients), patients).proportion_ci()
+    return Estimate(share, low, high)
+
+
+@dataclass(frozen=True, eq=False)
+class AmountAgreement:
+    """A reader's amounts against those of a reference.
+
+    Attributes
+    ----------
+    reference, found : ndarray
+        The two amounts of each scan.
+    patients : int
+    estimates : mapping of str to Estimate
+        "icc", and Bland and Altman's "bias", "lower_limit" and "upper_limit". The bias is the mean
+        of the reader's amount less the reference's.
+    """
+
+    reference: np.ndarray
+    found: np.ndarray
+    patients: int
+    estimates: Mapping[str, Estimate]
+
+
+def amount_agreement(
+    reference: Sequence[float], found: Sequence[float], patients: Sequence[str]
+) -> AmountAgreement:
+    """Score a reader's amounts. Each argument has a value for each scan.
+
+    Parameters
+    ----------
+    reference, found : sequence of float
+    patients : sequence of str
+
+    Returns
+    -------
+    AmountAgreement
+
+    Examples
+    --------
+    >>> amount_agreement([10, 20, 30], [12, 21, 36], ["a", "b", "c"]).estimates["bias"].value
+    3.0
+    """
+    ratings = np.column_stack([reference, found]).astype(float)
+    differences = ratings[:, 1] - ratings[:, 0]
+    sums = sum_by_patient(differences[:, None] ** np.arange(3), patients)
+
+    def statistics(draws: np.ndarray) -> dict[str, np.ndarray]:
+        scans, total, squares = (draws @ sums).T
+        bias = total / scans
+        deviation = np.sqrt(np.maximum(squares - total * bias, 0) / (scans - 1))
+        reach = LIMITS_IN_SD * deviation
+        return {"bias": bias, "lower_limit": bias - reach, "upper_limit": bias + reach}
+
+    estimates = {"icc": intraclass_correlation(ratings, patients)}
+    estimates |= with_intervals(statistics, len(sums))
+    return AmountAgreement(ratings[:, 0], ratings[:, 1], len(sums), MappingProxyType(estimates))
+
+
+def intraclass_correlation(ratings: np.ndarray, patients: Sequence[str]) -> Estimate:
+    """Shrout and Fleiss's ICC(2,1): two-way, absolute agreement, for a single reader.
+
+    Unlike a correlation, it falls if one reader always marks more than another.
+
+    Parameters
+    ----------
+    ratings : ndarray
+        (scan, reader).
+    patients : sequence of str
+        Of each scan.
+
+    Returns
+    -------
+    Estimate
+    """
+    readers, centred = ratings.shape[1], ratings - np.median(ratings)  # so that sums stay exact
+    terms = [np.ones(len(ratings)), (centred**2).sum(1), centred.sum(1) ** 2 / readers, *centred.T]
+    sums = sum_by_patient(np.column_stack(terms), patients)
+
+    def statistics(draws: np.ndarray) -> dict[str, np.ndarray]:
+        # The sums of squares of a two-way analysis of variance, and then its mean squares.
+        scans, all_squares, scan_squares, *totals = (draws @ sums).T
+        correction = np.sum(totals, 0) ** 2 / (scans * readers)
+        of_scans = scan_squares - correction
+        of_readers = np.square(totals).sum(0) / scans - correction
+        of_error = all_squares - correction - of_scans - of_readers
+        between_scans, between_readers = of_scans / (scans - 1), of_readers / (readers - 1)
+        error = of_error / ((scans - 1) * (readers - 1))
+        whole = between_scans + (readers - 1) * error + readers * (between_readers - error) / scans
+        return {"icc": (between_scans - error) / whole}
+
+    return with_intervals(statistics, len(sums))["icc"]

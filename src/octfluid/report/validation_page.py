@@ -1,0 +1,154 @@
+"""Write an evaluation's folder: validation.html, the CSV files, and the paper's figure."""
+
+import io
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+from markupsafe import Markup
+from matplotlib.figure import Figure
+from PIL import Image
+
+from octfluid.analysis.comparison import Comparison
+from octfluid.analysis.evaluation import Evaluation
+from octfluid.analysis.evaluation_tables import bscan_rows, scan_rows, score_rows, statistic_rows
+from octfluid.analysis.worst_cases import Case, Panel, fetch_panels, find_cases
+from octfluid.core.atomic import write_atomically
+from octfluid.core.lesions import UNTYPED_FLUID, LesionClass
+from octfluid.formats.discovery import make_output_folder
+from octfluid.report import scores
+from octfluid.report.pictures import contact_sheet, encode_image, overlay
+from octfluid.report.render import data_uri, render
+from octfluid.report.tables import encode_csv
+from octfluid.report.validation_plots import STYLE, colour_of, draw_comparisons
+from octfluid.retina.grid import resize
+
+PAGE, FIGURE = "validation.html", "figure.png"
+TABLES = (
+    ("statistics.csv", statistic_rows),
+    ("scans.csv", scan_rows),
+    ("bscans.csv", bscan_rows),
+    ("scores.csv", score_rows),
+)
+CASES_SHOWN = 4  # of each kind, on the page
+FIGURE_CASES = 3  # of the worst B-scans, and as many of the best
+PANEL_SIZE = (480, 320)  # pixels
+UNGRADED_GREY = 0.35  # what is left of the brightness where a grader did not grade
+JPEG = {"quality": 85, "subsampling": 0}  # without subsampling, thin outlines keep their colour
+
+
+def write_evaluation(evaluation: Evaluation, output: Path) -> None:
+    """Write every file of an evaluation into a folder, which is made if need be."""
+    make_output_folder(output)
+    for name, rows_of in TABLES:
+        rows = list(rows_of(evaluation))
+        write_atomically(output / name, encode_csv(list(rows[0]), rows))
+    groups = {lesion: _groups_of_cases(evaluation, lesion) for lesion in evaluation.lesions}
+    shown = [
+        case for group in groups.values() for _, cases in group for case in cases[:CASES_SHOWN]
+    ]
+    extremes = find_cases(evaluation, UNTYPED_FLUID).extremes(FIGURE_CASES)
+    panels = fetch_panels(evaluation, shown + extremes)
+    if extremes:
+        write_atomically(output / FIGURE, _figure_png({case: panels[case] for case in extremes}))
+    else:
+        (output / FIGURE).unlink(missing_ok=True)  # it would be that of an earlier evaluation
+    pictures = {case: _pictures(panels[case]) for case in shown}
+    page = _page(evaluation, groups, pictures)
+    write_atomically(output / PAGE, page.encode(errors="replace"))
+
+
+def _groups_of_cases(
+    evaluation: Evaluation, lesion: LesionClass
+) -> list[tuple[str, Sequence[Case]]]:
+    cases = find_cases(evaluation, lesion)
+    return [
+        ("Wet B-scans that were called dry", cases.missed),
+        ("Dry B-scans that were called wet", cases.false_alarms),
+        ("Other B-scans, by the pixels that differ", [c for c in cases.wet if c.wrong_pixels]),
+    ]
+
+
+def _page(
+    evaluation: Evaluation,
+    groups: Mapping[LesionClass, list[tuple[str, Sequence[Case]]]],
+    pictures: Mapping[Case, list[tuple[str, str]]],
+) -> str:
+    rows = list(scan_rows(evaluation))
+    sections = []
+    for lesion in evaluation.lesions:
+        comparisons = evaluation.of(lesion)
+        own_rows = [row for row in rows if row["lesion"] == lesion.key]
+        sections.append(
+            {
+                "lesion": lesion,
+                "colour": colour_of(lesion),
+                "title": scores.lesion_title(lesion),
+                "tables": [
+                    scores.overlap_table(comparisons),
+                    *scores.agreement_tables(comparisons),
+                ],
+                "plots": _plots(comparisons),
+                "groups": groups[lesion],
+                "rows": [row for row in own_rows if row["reader"] == evaluation.reader],
+            }
+        )
+    algorithms = dict.fromkeys(scan.algorithm for scan in evaluation.scans if scan.algorithm)
+    return render(
+        "validation.html",
+        title="Validation against graders",
+        scans=len({row["scan"] for row in rows}),
+        patients=len({row["patient"] for row in rows}),
+        evaluation=evaluation,
+        algorithms=list(algorithms),
+        dry_below_nl=evaluation.comparisons[0].dry_below_nl,
+        findings=scores.findings(evaluation),
+        cautions=list(scores.cautions(evaluation)),
+        sections=sections,
+        pictures=pictures,
+        amount=scores.amount,
+        cases_shown=CASES_SHOWN,
+    )
+
+
+def _plots(comparisons: Sequence[Comparison]) -> Markup:
+    """As SVG whose words are text, so that the page gives them its own colour."""
+    style: dict[Any, Any] = {"svg.fonttype": "none", "svg.hashsalt": comparisons[0].lesion.key}
+    with matplotlib.rc_context(STYLE | style):
+        drawing, file = Figure(), io.StringIO()
+        draw_comparisons(drawing, comparisons)
+        drawing.savefig(file, format="svg", transparent=True, metadata={"Date": None})
+    svg = file.getvalue()
+    return Markup(svg[svg.index("<svg") :])  # matplotlib escapes the text that it draws
+
+
+def _captioned(panels: Sequence[Panel]) -> list[tuple[str, Image.Image]]:
+    """The bare B-scan, and then each reader's marks on it."""
+    # Resized before the marks are outlined, so that the outlines stay sharp.
+    size = PANEL_SIZE[::-1]
+    grey = resize(panels[0].grey, size)
+    pictures = [("", overlay(grey, np.zeros_like(grey)))]
+    for panel in panels:
+        labels, graded = (resize(each, size, nearest=True) for each in (panel.labels, panel.graded))
+        shaded = np.where(graded, grey, grey * UNGRADED_GREY).astype(np.uint8)
+        pictures.append((panel.reader, overlay(shaded, labels)))
+    return pictures
+
+
+def _pictures(panels: Sequence[Panel]) -> list[tuple[str, str]]:
+    return [
+        (caption, data_uri(encode_image(picture, "JPEG", **JPEG), "jpeg"))
+        for caption, picture in _captioned(panels)
+    ]
+
+
+def _figure_png(cases: Mapping[Case, Sequence[Panel]]) -> bytes:
+    """The paper's Figure 1: a row for each B-scan, with the scan, each grader and the result."""
+    columns, sheet = 1 + max(map(len, cases.values())), []
+    for case, panels in cases.items():
+        (_, bare), *marked = _captioned(panels)
+        row = [(f"{case.title}  (Dice {case.counts.dice:.2f})", bare), *marked]
+        sheet += row + [("", Image.new("RGB", PANEL_SIZE))] * (columns - len(row))
+    return contact_sheet(sheet, columns, PANEL_SIZE)
