@@ -305,7 +305,7 @@ def test_a_study_of_the_first_release_is_analysed(tmp_path):
     ("cells", "expected"),
     [
         (["70", "", "N/A", "−3"], "integer"),
-        (["+1.25", ".5", "2"], "number"),
+        (["+1.25", ".5", "2", "5.2E-01", "#DIV/0!"], "number"),
         (["0,300", "1,250"], "number"),
         (["1.5", "0,5"], "text"),
         (["70", "CF"], "text"),

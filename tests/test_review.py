@@ -15,7 +15,7 @@ from hypothesis.strategies import integers, lists, tuples
 from studies import SPACING, Page, readings, record, save_scan, tiny_scan
 from typer.testing import CliRunner
 
-from octfluid import OctfluidError, correct_result, open_result, segment_study
+from octfluid import OctfluidError, analyse, correct_result, open_result, segment_study
 from octfluid.cli import app
 from octfluid.core.quality import SHADOW
 from octfluid.review.app import make_app
@@ -402,3 +402,14 @@ def test_a_copy_of_another_study_is_named_and_left_out(study, tmp_path):
     correct_result(tmp_path / "other/other", edits)
     done = command("merge", study, tmp_path / "other")
     assert (done.exit_code, "no scan like it" in done.output) == (1, True)
+
+
+def test_a_masked_reading_reaches_the_analysis_which_the_grader_cannot_reach(study):
+    analyse(study)
+    write_protocol(study, Protocol(hidden=("automatic", "patient", "visit")))
+    with reviewing(study) as client:
+        for path in ("analysis/visits.csv", "analysis/plots.html", "index.html"):
+            assert client.http.get(f"/{KEY}/{path}").status_code == 404
+        assert client.send("readings", client.open(SECOND)).status_code < 300
+    last = read_csv(study / "analysis/visits.csv")[-1]
+    assert (last["grader"], last["fluid_nl"], last["dry"]) == ("Ann", "0", "yes")

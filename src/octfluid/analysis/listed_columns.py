@@ -1,6 +1,7 @@
 """The list's own columns, such as the arm or the acuity, with numbers read as numbers."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -10,8 +11,10 @@ from octfluid.study.sheet import NOTHING
 
 # A leading zero, or more digits than a spreadsheet keeps, marks a code and not a number.
 INTEGER = re.compile(r"[+\-−]?(0|[1-9][0-9]{0,14})")
-DECIMAL = re.compile(r"[+\-−]?(0|[1-9][0-9]{0,14})?[.,][0-9]+")
+DECIMAL = re.compile(r"[+\-−]?(0|[1-9][0-9]{0,14})?[.,][0-9]+([eE][+-]?[0-9]{1,2})?")
 MAY_MARK_THOUSANDS = re.compile(r"[+\-−]?[1-9][0-9]{0,2},[0-9]{3}")
+# What stands for a missing number: the words that people type, and a spreadsheet's errors.
+NO_NUMBER = frozenset({*NOTHING, ".", "#div/0!", "#value!", "#ref!", "#num!"})
 
 Cell = str | int | float | None
 
@@ -27,8 +30,9 @@ class ListedColumn:
         """Its value for one row of the summary."""
         text = scan.get(self.heading) or ""
         if self.column.type == "text":
-            return text or None
-        if text.lower() in NOTHING:
+            # Words that look the same must make one group, however they were typed.
+            return " ".join(unicodedata.normalize("NFC", text).split()) or None
+        if text.lower() in NO_NUMBER:
             return None
         number = text.replace("−", "-").replace(",", ".")
         return int(number) if self.column.type == "integer" else float(number)
@@ -58,7 +62,7 @@ def column_type(cells: Iterable[str]) -> ColumnType:
     >>> column_type(["007"]), column_type(["1,250"]), column_type(["6/12"])
     ('text', 'text', 'text')
     """
-    filled = {cell for cell in cells if cell.lower() not in NOTHING}
+    filled = {cell for cell in cells if cell.lower() not in NO_NUMBER}
     others = {cell for cell in filled if not INTEGER.fullmatch(cell)}
     if not others:
         return "integer" if filled else "text"

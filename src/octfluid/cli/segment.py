@@ -149,6 +149,7 @@ class _Tally:
         self._figures: list[list[str]] = []
         self._warnings: dict[str, None] = {}
         self._poor: list[str] = []
+        self._names_patients = any(job.subject.patient for job in plan.jobs)
         self.failed: list[str] = []
 
     def add(self, row: "Row") -> None:
@@ -171,6 +172,7 @@ class _Tally:
             self._warnings[row["warnings"]] = None
 
     def print(self, output: Path, notes: Sequence[str]) -> None:
+        from octfluid.store.study_folder import has_analysis
         from octfluid.study.log import LOGS
 
         if 0 < len(self._figures) <= MOST_ROWS:
@@ -187,5 +189,7 @@ class _Tally:
         print(f"{measured} measured, {len(self.failed)} failed: see {output / 'summary.csv'}")
         if self.failed:
             print(f"The run's log, which names no file or patient, is in {output / LOGS}")
+        if self._names_patients and not has_analysis(output):
+            print(f"For the analysis table and plots, run: octfluid analyse {output}")
         page = Path(*self._scans, "report.html") if len(self._scans) == 1 else "index.html"
         print(f"Open {output / page}")

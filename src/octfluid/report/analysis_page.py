@@ -54,7 +54,7 @@ def analysis_page(title: str, tables: StudyTables, methods: str) -> Iterator[str
     for name in (*steady, *varying, "eye", "patient"):
         cells = [_first_value(name, eye) for eye in by_eye.values()]
         groupings.append(_grouping(name, group_by(cells), eye_times))
-    data = {
+    data: dict[str, Any] = {
         "eyes": [" ".join(filter(None, key)) for key in by_eye],
         "eyeOfVisit": [index for index, eye in enumerate(by_eye.values()) for _ in eye],
         "days": _column("days_from_baseline", visits),
@@ -71,6 +71,7 @@ def analysis_page(title: str, tables: StudyTables, methods: str) -> Iterator[str
         title=title,
         data=data,
         methods=methods,
+        has_times=bool(varying) or any(day is not None for day in data["days"]),
         unlisted=len(rows) - len(visits),
         dry_at_baseline=sum(row["dry_at_baseline"] == "yes" for row in dry_times.values()),
         plotly=Markup(get_plotlyjs()),

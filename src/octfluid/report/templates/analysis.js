@@ -76,10 +76,20 @@ function layout(xTitle, yTitle, grouping) {
   return {
     font: { family: "Arial, Helvetica, sans-serif", size: 13, color: "#111" },
     margin: { t: 44, r: 20, b: 62, l: 64 },
-    xaxis: { ...axis, title: { text: plain(xTitle) }, showgrid: false, zeroline: false },
+    xaxis: {
+      ...axis,
+      title: { text: plain(xTitle), standoff: 8 },
+      showgrid: false,
+      zeroline: false,
+    },
     yaxis: { ...axis, title: { text: plain(yTitle) }, rangemode: "tozero" },
     showlegend: grouping !== data.groupings[0],
-    legend: { orientation: "h", y: 1.02, yanchor: "bottom", title: { text: plain(grouping.name) } },
+    legend: {
+      orientation: "h",
+      y: 1.02,
+      yanchor: "bottom",
+      title: { text: plain(grouping.name), side: "top", font: { size: 13 } },
+    },
     hovermode: "closest",
   };
 }
@@ -226,6 +236,10 @@ function drawTimeToDry(grouping) {
   const span = Math.max(1, ...traces.flatMap(({ x }) => x));
   Object.assign(plotLayout.xaxis, { range: [0, span * RIGHT_ROOM], dtick: tickStep(span) });
   plotLayout.yaxis.range = [-3, 103]; // per cent, with room for the lines at both ends
+  if (!traces.length) {
+    const text = "No eye has dated visits and a wet baseline.";
+    plotLayout.annotations = [{ text, xref: "paper", yref: "paper", showarrow: false }];
+  }
   const headings = ["Group", "Wet at baseline", "Became dry", "Median, weeks"];
   show($("#to-dry"), traces, plotLayout, headings, rows);
 }
