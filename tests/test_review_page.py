@@ -120,6 +120,11 @@ class Tab:
         )
         return dict(zip(*columns, strict=True))
 
+    def withhold_close_events(self):
+        """A browser tells of a closed dialog a frame later, and a busy one lets input go first."""
+        self.page.evaluate("addEventListener('close', (event) => event.stopPropagation(), true)")
+        return self
+
     def answer(self, words):
         self.page.click(f"dialog[open] button >> text={words}")
         expect(self.page.locator("dialog[open]")).to_have_count(0)
@@ -245,13 +250,10 @@ def test_two_masked_graders_and_an_adjudicator(page, study, serve):
     with_difference = page.locator("#bscan").screenshot()
     page.click("[data-layer=difference]")
     assert page.locator("#bscan").screenshot() != with_difference
-    tab.press("a")
+    tab.withhold_close_events().press("a")
     tab.answer("Cancel")
-    expect(page.locator("dialog", has_text="readings aside")).to_have_count(0)
     tab.press("w")
-    tab.saved()
     tab.paint(2, 55)
-    tab.saved()
     tab.finish()
     stop(server)
     assert open_result(folder).labels[1, CLEAR_ROW, [11, 41, 56]].tolist() == [0, 1, 2]
@@ -298,6 +300,40 @@ def test_nothing_is_changed_by_surprise(page, study, serve):
     bscans, rows, _ = np.nonzero(result.labels != result.automatic.labels)
     assert set(bscans) == {1}
     assert np.ptp(rows) <= 2 * 2 / tab.data["aspect"]
+
+
+def test_what_follows_a_dialog_at_once_is_not_lost(page, study, serve):
+    folder = study / "P1_OD_2024-01-05"
+    tab = Tab(page, server := serve(study)).open(folder.name).small_brush().withhold_close_events()
+    tab.press("u", "Escape", "?", "Escape", "r")
+    page.keyboard.down("Shift")
+    tab.drag(IRF_AT)
+    page.keyboard.up("Shift")
+    tab.answer("Remove")
+    tab.finish()
+    stop(server)
+    assert 1 not in open_result(folder).labels
+
+
+def test_a_conflict_waits_for_the_stroke_that_is_being_drawn(page, study, serve):
+    folder, held = study / "P1_OD_2024-01-05", []
+    tab = Tab(page, server := serve(study)).open(folder.name).small_brush()
+    correct_result(folder, grader="Ann")
+    page.route("**/draft", lambda route: held.append(route), times=1)
+    tab.paint(1, 40)
+
+    def let_the_conflict_arrive():
+        with page.expect_response("**/draft"):
+            held[0].continue_()
+        page.wait_for_timeout(200)
+        assert page.locator("dialog[open]").count() == 0
+
+    tab.drag((CLEAR_ROW, 50), (CLEAR_ROW, 52), let_the_conflict_arrive)
+    tab.answer("Show the present version")
+    page.click("#versions button >> text=Restore >> nth=-1")
+    tab.finish()
+    stop(server)
+    assert open_result(folder).labels[1, CLEAR_ROW, [41, 51]].tolist() == [1, 1]
 
 
 def test_the_fundus_picture_shows_the_bscan(page, serve, tmp_path):

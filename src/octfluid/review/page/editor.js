@@ -15,8 +15,8 @@ const hasEdits = ({ bscans, surfaces, fovea }) =>
   Boolean(Object.keys(bscans).length || Object.keys(surfaces).length || fovea);
 
 export class Editor {
-  /** Set while the scan is being finished or left. */
-  isBusy = false;
+  #tasks = 0; // that are under way, and during which nothing may be edited
+  #isRetired = false;
   #past = [];
   #future = [];
   #committed; // the marks after the last finished edit; during a stroke, the scan's are newer
@@ -35,7 +35,11 @@ export class Editor {
     this.comparison = new Comparison(loaded, viewer, (reading) => this.#pick(reading));
     this.saver = new Saver(loaded, {
       onSaved: () => this.#showState(),
-      onConflict: () => page.onConflict(this),
+      onConflict: () => {
+        this.#retire();
+        page.onConflict(this);
+      },
+      strokeEnded: () => tools.strokeEnded,
     });
 
     viewer.open(this.marked, {
@@ -54,7 +58,25 @@ export class Editor {
     const edited = loaded.scan.order.find((index) => this.marked.isEdited(index));
     viewer.show(edited ?? disputed[0] ?? viewer.index);
     this.#showScan();
+    this.#showBusy();
     this.#changed();
+  }
+
+  /** Whether the scan is being finished or left, or this editor can no longer save. */
+  get isBusy() {
+    return this.#tasks > 0 || this.#isRetired;
+  }
+
+  /** Carry out a task during which nothing may be edited. Tasks may overlap. */
+  async whileBusy(task) {
+    this.#tasks++;
+    this.#showBusy();
+    try {
+      return await task();
+    } finally {
+      this.#tasks--;
+      this.#showBusy();
+    }
   }
 
   close() {
@@ -66,6 +88,7 @@ export class Editor {
   /** Whether an edit made now could be saved. If not, the grader is told. */
   allowsEdits() {
     if (cannotSave()) toast("Editing is paused until the page can save again.");
+    else if (this.isBusy) toast("That was not applied, because the last step is not finished.");
     return !cannotSave() && !this.isBusy;
   }
 
@@ -125,20 +148,33 @@ export class Editor {
 
   /** Store the marks as a reading. Gives the scan's new row, or null if it was not stored. */
   async finish(ungradable) {
-    if (!this.allowsEdits()) return null;
-    this.isBusy = true;
+    return this.allowsEdits() ? this.whileBusy(() => this.#finish(ungradable)) : null;
+  }
+
+  async #finish(ungradable) {
     try {
       const isConfirmed = await (ungradable ? this.#askWhyUngradable() : this.#confirmApproval());
       if (!isConfirmed || !(await this.saver.settled())) return null;
       const body = submission(this.loaded, this.#committed, { ungradable });
-      return await request("POST", `scans/${this.loaded.row.code}/readings`, body);
+      const row = await request("POST", `scans/${this.loaded.row.code}/readings`, body);
+      this.#retire(); // so that a second press of the key approves nothing
+      return row;
     } catch (error) {
       if (error.isConflict) this.saver.outdated();
       else await ask({ title: "Not finished", text: `${error.message}.`, answers: { ok: "OK" } });
       return null;
-    } finally {
-      this.isBusy = false;
     }
+  }
+
+  /** Take no more edits, since the server has moved on from the version that this editor holds. */
+  #retire() {
+    this.#isRetired = true;
+    this.#showBusy();
+  }
+
+  #showBusy() {
+    // A task may end after the next scan's editor has taken over the page.
+    if (this.viewer.marked === this.marked) $("#comment").readOnly = this.isBusy;
   }
 
   async #askWhyUngradable() {

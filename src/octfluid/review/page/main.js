@@ -6,7 +6,7 @@ import { Viewer } from "../../report/viewer/viewer.js";
 import { loadScan, prepareScan, request } from "./api.js";
 import { Comparison } from "./comparison.js";
 import { Editor } from "./editor.js";
-import { ask, cannotSave, setAlarm, toast } from "./messages.js";
+import { ask, cannotSave, dismiss, setAlarm, toast } from "./messages.js";
 import { Tools } from "./tools.js";
 import { Worklist } from "./worklist.js";
 
@@ -73,17 +73,18 @@ async function followAddress() {
   const stay = () => history.replaceState(null, "", `#${openCode()}`);
   const left = editor;
   if (left && ((left.saver.hasUnsaved && cannotSave()) || viewer.isHeld)) return stay();
+  const move = async () => {
+    if (left && !(await left.saver.settled())) stay();
+    else await (code ? openScan(code) : showList());
+  };
   document.body.classList.add("loading");
   try {
-    if (left) left.isBusy = true;
-    if (left && !(await left.saver.settled())) return stay();
-    await (code ? openScan(code) : showList());
+    await (left ? left.whileBusy(move) : move());
   } catch (error) {
     stay();
     if (!editor) showView("list");
     await ask({ title: "It cannot be opened", text: `${error.message}.`, answers: { ok: "OK" } });
   } finally {
-    if (left) left.isBusy = false;
     document.body.classList.remove("loading");
   }
 }
@@ -99,7 +100,6 @@ async function finish(ungradable) {
   if (!row) return;
   worklist.update(row);
   const next = worklist.next(row.code);
-  finished.isBusy = true; // so that a second press of the key approves nothing
   toast(`${row.name}: ${row.state}.${next ? "" : " No scan is left in this list."}`);
   await goTo(next?.code ?? "");
   if (editor === finished) await goTo(""); // the next scan could not be opened
@@ -112,7 +112,6 @@ function skip(step) {
 }
 
 async function onConflict(outdated) {
-  outdated.isBusy = true;
   const hasEdits = outdated.saver.saved !== outdated.saver.latest;
   const answer = await ask({
     title: "Conflict: this scan has changed elsewhere",
@@ -172,7 +171,7 @@ const BUTTONS = {
   "#scan-after": () => skip(1),
   "#continue": goOn,
   "#show-help": showHelp,
-  "#close-help": () => $("#help").close(),
+  "#close-help": () => dismiss($("#help")),
 };
 const LIST_KEYS = { "/": () => $("#search").focus(), "?": showHelp, enter: goOn };
 const TOOL_KEYS = { v: "pan", b: "brush", e: "eraser", r: "remove", t: "retype", g: "grid" };
@@ -222,7 +221,7 @@ addEventListener("keydown", (event) => {
 });
 for (const [selector, act] of Object.entries(BUTTONS)) $(selector).addEventListener("click", act);
 $("#comment").addEventListener("input", () => editor.setComment($("#comment").value));
-$("#help").addEventListener("close", () => document.activeElement.blur());
+$("#help").addEventListener("cancel", () => dismiss($("#help")));
 addEventListener("hashchange", () => (moving = moving.then(followAddress)));
 addEventListener("beforeunload", (event) => editor?.saver.hasUnsaved && event.preventDefault());
 

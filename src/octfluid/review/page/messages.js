@@ -11,34 +11,49 @@ export function toast(text) {
   toastTimer = setTimeout(() => ($("#toast").textContent = ""), TOAST_MS);
 }
 
+/** Close a dialog, and give the keys back to the page. */
+export function dismiss(dialog) {
+  dialog.close();
+  document.activeElement.blur();
+}
+
 /**
  * Ask a question, and give the key of the answer, or "" for Escape.
  *
  * `answers` holds each button's words by key, and Enter gives the first. With `insist`, only a
  * button ends the question.
+ *
+ * The answer is given on the click or key itself. A dialog's "close" event comes up to a frame
+ * later, and the grader's next key or stroke would then overtake what the answer is to do.
  */
 export function ask({ title, text, answers, field = null, insist = false }) {
-  const buttons = Object.entries(answers).map(([value, words], index) => {
-    const button = element("button", { value, className: index ? "" : "primary" }, words);
-    button.addEventListener("click", () => dialog.close(value));
-    return button;
-  });
-  const parts = [element("h2", {}, title), element("p", {}, text), field ?? ""];
-  const dialog = element("dialog", {}, ...parts, element("footer", {}, ...buttons));
-  field?.addEventListener("keydown", (event) => {
-    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
-    event.preventDefault();
-    buttons[0].click();
-  });
-  document.body.append(dialog);
-  dialog.showModal();
   return new Promise((resolve) => {
-    dialog.addEventListener("close", () => {
-      if (insist && !dialog.returnValue) return dialog.showModal();
+    const answer = (value) => {
+      dismiss(dialog);
       dialog.remove();
-      document.activeElement.blur();
-      return resolve(dialog.returnValue);
+      resolve(value);
+    };
+    const buttons = Object.entries(answers).map(([value, words], index) => {
+      const button = element("button", { value, className: index ? "" : "primary" }, words);
+      button.addEventListener("click", () => answer(value));
+      return button;
     });
+    const parts = [element("h2", {}, title), element("p", {}, text), field ?? ""];
+    const dialog = element("dialog", {}, ...parts, element("footer", {}, ...buttons));
+    field?.addEventListener("keydown", (event) => {
+      if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+      event.preventDefault();
+      buttons[0].click();
+    });
+    dialog.addEventListener("cancel", (event) => (insist ? event.preventDefault() : answer("")));
+    // A browser closes a dialog on a second Escape, whatever the page says.
+    dialog.addEventListener("close", () => {
+      if (!dialog.isConnected) return;
+      if (insist) dialog.showModal();
+      else answer("");
+    });
+    document.body.append(dialog);
+    dialog.showModal();
   });
 }
 

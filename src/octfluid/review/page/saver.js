@@ -13,9 +13,12 @@ export class Saver {
   #keepReplaced = false;
   #isOutdated = false;
 
-  /** `onSaved` hears of each save, and `onConflict` that this page is outdated. */
-  constructor(loaded, { onSaved, onConflict }) {
-    Object.assign(this, { loaded, onSaved, onConflict });
+  /**
+   * `onSaved` hears of each save, and `onConflict` that this page is outdated. `strokeEnded` gives
+   * a promise that is kept once no stroke is being drawn.
+   */
+  constructor(loaded, { onSaved, onConflict, strokeEnded }) {
+    Object.assign(this, { loaded, onSaved, onConflict, strokeEnded });
     /** The marks that the server has, and those that the grader has made. */
     this.saved = this.latest = loaded.marks;
     this.#say(loaded.isDraft ? "saved" : "unchanged");
@@ -49,9 +52,10 @@ export class Saver {
         if (!error.isConflict) {
           this.#say("failed");
           await wait(RETRY_MS);
-        } else if (marks === this.latest) {
-          // Not before, since the server keeps what it refuses, and must get the latest marks.
-          this.outdated();
+        } else {
+          // The server keeps what it refuses, so it must get the latest marks before we give up.
+          await this.strokeEnded();
+          if (marks === this.latest) this.outdated();
         }
         // Without an answer, the server may have the marks or not. It knows them if they come
         // again, but would take later ones for a conflict.

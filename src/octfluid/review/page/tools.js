@@ -9,6 +9,9 @@ const REACH_PER_SIZE = 5; // A-scans over which a dragged surface is blended, fo
 export class Tools {
   tool = "pan";
   label = 1;
+  /** A promise that is kept once no stroke is being drawn. */
+  strokeEnded = Promise.resolve();
+  #endStroke = null;
   #editor = null;
   #stroke = null; // while the button is down: gives the marks for the pointer's next place
   #pointer = null;
@@ -24,6 +27,7 @@ export class Tools {
     listen("pointermove", (event) => this.#onMove(event));
     listen("pointerup", () => this.#onUp());
     listen("pointercancel", () => this.#onUp());
+    listen("lostpointercapture", () => this.#onUp()); // as when a dialog opens over the stroke
     listen("pointerleave", () => {
       this.#pointer = null;
       viewer.redraw();
@@ -85,10 +89,12 @@ export class Tools {
 
   #onDown(event) {
     const { main, index } = this.viewer;
-    if (event.button !== 0 || this.tool === "pan" || this.#stroke || !main.isReady) return;
+    if (event.button !== 0 || this.tool === "pan" || this.#stroke) return;
     if (!this.#editor.allowsEdits()) return;
     const point = main.toScan(event);
-    if (this.tool === "grid") {
+    if (!main.isReady) {
+      toast("That was not applied, because this B-scan is not shown yet.");
+    } else if (this.tool === "grid") {
       this.#moveGrid(index, point.x);
     } else if (!main.marked.scan.readable[index]) {
       toast("No retina was found in this B-scan, so it is not measured and cannot be edited.");
@@ -97,6 +103,7 @@ export class Tools {
     } else {
       main.element.setPointerCapture(event.pointerId);
       this.#stroke = this.#isSurfaceTool ? this.#dragSurface(index) : this.#paint(index);
+      this.strokeEnded = new Promise((resolve) => (this.#endStroke = resolve));
       this.viewer.isHeld = true;
       this.#pointer = point;
       this.#onMove(event);
@@ -115,6 +122,7 @@ export class Tools {
     this.#stroke = null;
     this.viewer.isHeld = false;
     this.#editor.commit(this.#editor.marked.marks);
+    this.#endStroke();
   }
 
   /** The scan as it is before a stroke. */
@@ -167,7 +175,7 @@ export class Tools {
         text: `This pocket runs through ${planes.size} B-scans. The scan holds ${total} in all.`,
         answers: { yes: verb, no: "Cancel" },
       });
-      if (answer !== "yes") return;
+      if (answer !== "yes" || !editor.allowsEdits()) return; // a conflict may have come meanwhile
     }
     if (label) this.viewer.showLayer(label);
     editor.commit(withPlanes(editor.marked, planes));
