@@ -344,7 +344,7 @@ def test_the_page_plots_any_figure_by_any_column(trial, page):  # noqa: F811
     page.click("text=Plots and analysis tables")
     page.wait_for_selector("body[data-ready]")
     assert page.locator("#over-time .legendtext").all_text_contents() == [HOSTILE, "=B", "A"]
-    assert numbers("#to-dry")[1:] == [["=B", "2", "1", "8.0"], ["A", "2", "2", "4.0"]]
+    assert numbers("#to-dry")[1:] == [["=B", "2", "1", "8.0"], ["A", "2", "2", "6.0"]]
     assert numbers("#over-time")[1][3] == "0.101 (0.094 to 0.108), n = 2"
     assert "2 of 18 visits" in page.inner_text("#left-out")
 

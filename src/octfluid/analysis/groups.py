@@ -12,7 +12,7 @@ from octfluid.formats.discovery import by_number
 
 MOST_GROUPS = 8  # more lines than this cannot be told apart
 NOT_GIVEN, OTHERS = "(not given)", "(all others)"
-HALF = 0.5 + 1e-9  # of the eyes, allowing for the rounding of a product of fractions
+ROUNDING = 1e-9  # of a product of fractions
 
 
 class Grouping(NamedTuple):
@@ -72,7 +72,7 @@ class DryCurve(NamedTuple):
         The days on which an eye was last seen, still wet.
     eyes, became_dry : int
     median_days : float or None
-        The first day by which half the eyes had been dry. None if that was not reached.
+        The day by which half the eyes had been dry. None if that was not reached.
     """
 
     days: list[float]
@@ -104,12 +104,14 @@ def dry_curve(days: Sequence[float], became_dry: Sequence[bool]) -> DryCurve:
     """
     is_censored = [not each for each in became_dry]
     wet = scipy.stats.ecdf(scipy.stats.CensoredData.right_censored(days, is_censored)).sf
-    reached = wet.quantiles[wet.probabilities <= HALF]
+    # Where the curve runs along one half, the median is the middle of that stretch, as in R.
+    reaches, passes = (wet.quantiles[wet.probabilities < 0.5 + by] for by in (ROUNDING, -ROUNDING))
+    ends = [float(days_from_then[0]) for days_from_then in (reaches, passes) if len(days_from_then)]
     return DryCurve(
         days=wet.quantiles.tolist(),
         share_dry=(1 - wet.probabilities).tolist(),
         censored_days=sorted({day for day, dry in zip(days, became_dry, strict=True) if not dry}),
         eyes=len(days),
         became_dry=sum(became_dry),
-        median_days=float(reached[0]) if len(reached) else None,
+        median_days=statistics.mean(ends) if ends else None,
     )

@@ -160,11 +160,10 @@ def _graders(counts: _Counts) -> Iterator[str]:
         )
     else:
         yield "All figures were automatic, and none was corrected by a grader."
-    if readings["agreed"] or readings["adjudicated"]:
-        yield (
-            f"Several graders agreed on {readings['agreed'] or 'none'} of these, and "
-            f"{_were(readings['adjudicated'])} adjudicated."
-        )
+    if readings["agreed"]:
+        yield f"Two or more graders read {_number(readings['agreed'], 'scan')} and agreed."
+    if readings["adjudicated"]:
+        yield f"An adjudicator decided the reading of {_number(readings['adjudicated'], 'scan')}."
     if readings["disputed"]:
         yield (
             f"The automatic figures were used for {_number(readings['disputed'], 'scan')} on which "

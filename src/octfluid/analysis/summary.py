@@ -13,7 +13,8 @@ from octfluid.store.record import Record, Result
 
 Row = dict[str, Any]
 
-KINDS = (TOTAL, *(lesion.key for lesion in LESION_CLASSES))
+KIND_NAMES = constantdict({TOTAL: "Total fluid"} | {each.key: each.name for each in LESION_CLASSES})
+KINDS = tuple(KIND_NAMES)
 CIRCLES = ("1mm", "3mm", "6mm")
 AXES = ("bscan", "depth", "ascan")
 # The columns of format 1 keep their places, so later ones follow them.

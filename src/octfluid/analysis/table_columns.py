@@ -9,7 +9,7 @@ from constantdict import constantdict
 from octfluid.analysis.change import Verdict
 from octfluid.analysis.follow_up import Event
 from octfluid.analysis.shared_grid import SUBFIELD, WHOLE
-from octfluid.analysis.summary import CIRCLES, KINDS, METHOD_NAMES
+from octfluid.analysis.summary import CIRCLES, KIND_NAMES, KINDS, METHOD_NAMES
 from octfluid.core.lesions import LESION_CLASSES
 from octfluid.measurement.figures import TOTAL
 from octfluid.store.record import ReadingState
@@ -18,7 +18,6 @@ ColumnType = Literal["text", "integer", "number", "date"]
 
 YES_NO = ("yes", "no")
 VERDICTS: tuple[str, ...] = get_args(Verdict)
-SHORT_NAMES = constantdict({TOTAL: "Total fluid"} | {c.key: c.name for c in LESION_CLASSES})
 FULL_NAMES = constantdict(
     {TOTAL: "Total fluid (IRF and SRF together)"}
     | {lesion.key: f"{lesion.full_name} ({lesion.name})" for lesion in LESION_CLASSES}
@@ -112,7 +111,7 @@ RANGE, CHANGE = ("low", "high"), ("change", "change_percent", "verdict")
 
 def _whole_scan(ending: str, unit: str, applies_to: str) -> Iterator[Outcome]:
     for kind in KINDS:
-        label = f"{SHORT_NAMES[kind]}, whole scan"
+        label = f"{KIND_NAMES[kind]}, whole scan"
         description = f"{FULL_NAMES[kind]} in the whole scan, for {applies_to}."
         yield Outcome(f"{kind}_{ending}", label, description, WHOLE, kind, unit, RANGE + CHANGE)
 
@@ -121,7 +120,7 @@ def _circles() -> Iterator[Outcome]:
     for circle in CIRCLES:
         place = f"central {circle.removesuffix('mm')} mm"
         for kind in KINDS:
-            label = f"{SHORT_NAMES[kind]}, {place}"
+            label = f"{KIND_NAMES[kind]}, {place}"
             description = f"{FULL_NAMES[kind]} in the scanned part of the {place}."
             yield Outcome(f"{kind}_{circle}_nl", label, description, circle, kind, "nL", CHANGE[:1])
 

@@ -15,10 +15,10 @@ def analyse(
     dry_below: options.DryBelow = None,
     verbose: options.Verbose = False,
 ) -> None:
-    """Make a study's analysis tables, plots and methods paragraph.
+    """Make a study's analysis tables and plots.
 
-    They go into OUT/analysis, and are kept up to date from then on. Change from baseline needs the
-    patient, eye and date of each scan, from `segment --list`.
+    They go into OUT/analysis with a paragraph for a methods section, and are kept up to date from
+    then on. Change from baseline needs each scan's patient, eye and date, from `segment --list`.
     """
     from octfluid.analysis.study_tables import VISITS
     from octfluid.api.analyses import analyse_study

@@ -62,6 +62,7 @@ def info(
 
 
 def _row(source: "Source", series: "Series", geometry: "Geometry") -> list[str]:
+    """One scan's cells, in the order of `HEADINGS`."""
     steps = ", ".join(f"{step:.5g}" if step else "?" for step in geometry.spacing.steps)
     return [
         source.name,

@@ -9,12 +9,12 @@ from markupsafe import Markup
 from octfluid.analysis.follow_up import ALL_FLUID, NL_PER_MM2, Change, Course
 from octfluid.analysis.repeatability import Repeatability
 from octfluid.analysis.shared_grid import SUBFIELD, WHOLE
+from octfluid.analysis.summary import KIND_NAMES
 from octfluid.core.lesions import LESION_CLASSES
 from octfluid.report.eye_bscans import bscan_rows
 from octfluid.report.eye_charts import chart
 from octfluid.report.eye_maps import NOT_SEEN, canvas_of, map_rows
 from octfluid.report.render import render
-from octfluid.report.tables import KIND_NAMES
 
 NAMES = KIND_NAMES | {"thickness": "Thickness to RPE", "thickness_bruch": "Thickness to Bruch’s"}
 MEANINGS = {

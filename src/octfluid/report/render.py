@@ -10,9 +10,10 @@ from urllib.parse import quote
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
+from octfluid.analysis.summary import KIND_NAMES
 from octfluid.core.lesions import COLOURS
 from octfluid.report.advice import next_step
-from octfluid.report.tables import KIND_NAMES, figure, region_name, sentence
+from octfluid.report.tables import figure, region_name, sentence
 from octfluid.version import __version__
 
 TEMPLATES = Path(__file__).with_name("templates")

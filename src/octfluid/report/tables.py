@@ -8,7 +8,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from octfluid.core.lesions import LESION_CLASSES
+from constantdict import constantdict
+
 from octfluid.measurement.figures import TOTAL
 
 # Where a formula could start: at the head of a cell, and after a semicolon or a tab, where Excel
@@ -16,8 +17,7 @@ from octfluid.measurement.figures import TOTAL
 FORMULA = re.compile(r'(^|[;\t\r\n])(?=[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20])|^(?=[\t\r])')
 PLAIN_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")  # such as a refraction in a column of the list
 CSV_DECIMALS = 6
-KIND_NAMES = {TOTAL: "Total fluid"} | {lesion.key: lesion.name for lesion in LESION_CLASSES}
-UNIT_NAMES = {"nl": "nL", "mm2": "mm²", "pixels": "px"}  # by a column's ending, most physical first
+UNIT_NAMES = constantdict(nl="nL", mm2="mm²", pixels="px")  # by a column's ending, best first
 
 
 def csv_lines(
@@ -47,6 +47,7 @@ def as_text(text: str) -> str:
 
 
 def _cell(value: Any) -> Any:
+    """A value as the `csv` module is to write it. A number never takes an exponent."""
     if isinstance(value, str):
         return as_text(value)
     if isinstance(value, float):

@@ -182,6 +182,7 @@ def _encode(encoders: Encoders, threads: int | None) -> dict[str, bytes]:
 
 
 def _without_pixels(result: Segmentation) -> Segmentation:
+    """The same result on a blank scan, for an input whose pixels show the patient's identity."""
     blank = Scan(np.zeros(result.scan.shape, np.uint8), geometry=result.scan.geometry)
     return replace(result, scan=blank)
 
@@ -189,6 +190,7 @@ def _without_pixels(result: Segmentation) -> Segmentation:
 def _record(
     name: str, facts: ScanFacts, final: Final, measurements: Measurements, warnings: list[str]
 ) -> Result:
+    """The record of a final result, so far without the list of its files."""
     result, correction = final.result, None
     if final.reading is not None and result.corrected:
         correction = Correction(

@@ -36,6 +36,7 @@ class Match:
 
 
 def _grouped(entries: Iterable[Entry], keys: Callable[[Entry], Iterable[Hashable]]) -> dict:
+    """Lists of entries by key. An entry stands under each of its keys."""
     groups = defaultdict(list)
     for entry in entries:
         for key in keys(entry):
@@ -44,6 +45,7 @@ def _grouped(entries: Iterable[Entry], keys: Callable[[Entry], Iterable[Hashable
 
 
 def _visit(subject: Subject) -> tuple[str, str | None, str | None] | None:
+    """The patient, eye and date by which a listed scan is known when its file cannot be read."""
     return (subject.patient.casefold(), subject.eye, subject.date) if subject.patient else None
 
 
@@ -103,6 +105,7 @@ class Matcher:
         return entry.input.places(self._study) if entry.input else set()
 
     def _claim(self, request: Request, entry: Entry) -> Match:
+        """Give a request an existing folder, with what earlier lists said of its scan."""
         del self.unclaimed[entry.name]
         inherits: tuple[Path, ...] = ()
         if not (entry.finished and entry.content == request.content):
@@ -113,6 +116,7 @@ class Matcher:
         return Match(request, entry.name, subject, entry, inherits)
 
     def _inheritance(self, request: Request) -> tuple[Path, ...]:
+        """The results of this scan that were set aside, whose readings now count again."""
         return tuple(old.path for old in self._earlier(request))
 
     def _earlier(self, request: Request) -> list[SetAside]:
@@ -195,6 +199,7 @@ class Matcher:
         return {entries[0].shape for entries in self._without_input.values()}
 
     def _has_lost_input(self, entry: Entry) -> bool:
+        """Whether its file is gone, or is in this run and did not match it by content."""
         places = self.places(entry)
         return bool(places & self._run_paths) or not any(map(os.path.exists, places))
 
@@ -218,6 +223,8 @@ class Matcher:
 
     @cached_property
     def _finished_under(self) -> dict[str, list[Entry]]:
+        """For each path of this run, the finished scans that came from it or from inside it."""
+
         def asked_for(entry: Entry) -> set[str]:
             paths = [Path(place) for place in self.places(entry)]
             return {str(p) for path in paths for p in (path, *path.parents)} & self._run_paths
@@ -247,6 +254,8 @@ class Matcher:
 
     @cached_property
     def _by_label(self) -> dict[Hashable, list[Entry]]:
+        """The scans by their listed visit, or else by the name of their input."""
+
         def label(entry: Entry) -> list[Hashable]:
             name = entry.input.name if entry.input and entry.input.name else entry.name
             return [_visit(entry.subject) or legal_name(name)]

@@ -51,9 +51,18 @@ def plan_study(
     keep_burned_in: bool = False,
     on_checked: Callable[[int, int], None] = lambda done, total: None,
 ) -> Plan:
-    """Plan a run. The parameters are those of `octfluid.segment_study`.
+    """Plan a run. Every input is read once here, to know it by its content.
 
-    Every input is read once here, to know it by its content. `on_checked` hears how many have been.
+    Parameters
+    ----------
+    inputs, output, scan_list, method, model, stack, spacing, eye, bscan_order, fovea, dicom_seg
+        As for `octfluid.segment_study`, and so is `keep_burned_in`.
+    on_checked : callable
+        Hears how many inputs have been read, and how many there are.
+
+    Returns
+    -------
+    Plan
     """
     check_method(method, model)
     model_sha256 = None
@@ -116,6 +125,7 @@ def _without_old_option(match: Match) -> Match:
 
 
 def _entry(study: Path, match: Match, list_place: str | None) -> InputEntry:
+    """A scan's line in inputs.json. `list_place` is the run's list, as seen from the study."""
     request, old, subject = match.request, match.entry, match.subject
     is_recorded = old is not None and old.subject_is_recorded and old.subject == subject
     listed = None if is_recorded or subject == NOT_LISTED else subject.model_dump_json()
@@ -175,6 +185,8 @@ def _drop_mended_failures(
 
 
 def _notes(matcher: Matcher, matches: Sequence[Match], settings: Settings) -> list[str]:
+    """What the user should know of how the run's inputs were matched."""
+
     def overrules_option(match: Match) -> bool:
         return any(
             getattr(match.subject, name) not in (None, getattr(settings, name))

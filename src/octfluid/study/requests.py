@@ -60,6 +60,8 @@ def _search(
 
 
 def _subject(row: Row) -> Subject:
+    """What a row of the list says of its scan, less anything that gives the file's name away."""
+
     def names_the_input(cell: str) -> bool:
         tail = cell.replace("\\", "/").rpartition("/")[2]
         return tail == row.path.name and (tail != cell or bool(row.path.suffix))

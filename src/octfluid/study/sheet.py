@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from datetime import datetime, time
 from pathlib import Path
 
+from constantdict import constantdict
+
 from octfluid.core.errors import OctfluidError, UnreadableError
 from octfluid.core.geometry import Spacing, parse_bscan_order, parse_eye
 from octfluid.formats.guard import guarded, reading
@@ -28,16 +30,21 @@ INVISIBLE = re.compile("[\u200b\ufeff\x1a]")  # zero-width spaces, and the end m
 SAVE_AS_UTF8 = 'it is not UTF-8 text: in Excel, save it as "CSV UTF-8" or as .xlsx'
 AXIS_COLUMNS = ("bscan", "depth", "ascan")
 # Headings, with all but their letters removed. An earlier heading wins over a later one.
-HEADINGS = {
-    "path": ("path", "filepath", "scanpath", "file", "filename", "folder", "input", "scan"),
-    "patient": ("patient", "patientid", "subject", "subjectid", "participant", "participantid"),
-    "eye": ("eye", "laterality", "side", "studyeye"),
-    "date": ("date", "scandate", "examdate", "visitdate", "studydate"),
-    "spacing": ("spacing", "spacingbda", "voxelsize"),
-    "bscan_order": ("bscanorder", "bscandirection"),
-    **{axis: (f"spacing{axis}", f"{axis}spacing", f"spacing{axis[0]}") for axis in AXIS_COLUMNS},
-}
-NOTHING = {"", "-", "–", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "?"}
+HEADINGS = constantdict(
+    {
+        "path": ("path", "filepath", "scanpath", "file", "filename", "folder", "input", "scan"),
+        "patient": ("patient", "patientid", "subject", "subjectid", "participant", "participantid"),
+        "eye": ("eye", "laterality", "side", "studyeye"),
+        "date": ("date", "scandate", "examdate", "visitdate", "studydate"),
+        "spacing": ("spacing", "spacingbda", "voxelsize"),
+        "bscan_order": ("bscanorder", "bscandirection"),
+        **{
+            axis: (f"spacing{axis}", f"{axis}spacing", f"spacing{axis[0]}") for axis in AXIS_COLUMNS
+        },
+    }
+)
+# What people type for a value that they do not have.
+NOTHING = frozenset({"", "-", "–", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "?"})
 
 
 @dataclass(frozen=True)
@@ -94,6 +101,7 @@ def read_sheet(path: Path) -> list[Row]:
 
 
 def _cells(path: Path) -> list[list[str]]:
+    """Every row of the file as text, title rows and headings included."""
     with reading():
         if path.stat().st_size > MAX_BYTES:
             raise UnreadableError(f"it is over the limit of {MAX_BYTES:,} bytes")
@@ -150,6 +158,7 @@ def _delimited(path: Path) -> list[list[str]]:
 
 
 def _letters(heading: str) -> str:
+    """A heading as `HEADINGS` spells it: in small letters, and without any unit."""
     return re.sub(r"[^a-z]", "", UNIT.sub("", heading.replace("_", " ")).lower())
 
 
@@ -170,6 +179,7 @@ def _heading_row(rows: list[list[str]]) -> int | None:
 
 
 def _rows(path: Path, cells: list[list[str]]) -> list[Row]:
+    """Read the rows under the headings. Empty rows and repeated headings are passed over."""
     at = _heading_row(cells)
     if at is None:
         raise OctfluidError("no column is headed `path`")
@@ -202,6 +212,7 @@ def _rows(path: Path, cells: list[list[str]]) -> list[Row]:
 
 
 def _check_headings(headings: list[str], columns: dict[str, int]) -> None:
+    """Refuse headings by which a value would be lost without a word."""
     for field, column in columns.items():
         if [_letters(cell) for cell in headings].count(_letters(headings[column])) > 1:
             raise OctfluidError(f"two columns are headed `{field}`")
@@ -231,6 +242,7 @@ def _row(
     day_first: bool | None,
     others: tuple[tuple[str, str], ...],
 ) -> Row:
+    """Parse one row, given its cell for each field of `HEADINGS`."""
     if not fields["path"]:
         raise OctfluidError("it has no path")
     spacing = parse_spacing(fields["spacing"], in_mm["spacing"]) if fields["spacing"] else None
