@@ -1,4 +1,5 @@
 from .api.analyses import analyse
+from .api.plots import plot
 from .api.readings import correct_result
 from .api.scans import segment
 from .api.studies import refresh_study, segment_study
@@ -31,6 +32,7 @@ __all__ = [
     "measure",
     "measure_repeatability",
     "open_result",
+    "plot",
     "read",
     "read_all",
     "refresh_study",

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from octfluid.api.rows import Rows
+from octfluid.core.rows import Rows
 from octfluid.report.analysis_folder import TABLES, Written, start_analysis, write_analysis
 from octfluid.report.compare_folder import Options
 from octfluid.report.overview import write_summary_and_index

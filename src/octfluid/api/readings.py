@@ -37,6 +37,11 @@ class Corrected:
     reading: str
     replaced: tuple[str, ...]
 
+    def __repr__(self) -> str:
+        return (
+            f"<Corrected: {self.after.scan} is {self.after.grading.state}, reading {self.reading}>"
+        )
+
 
 def correct_result(
     folder: Path | str,

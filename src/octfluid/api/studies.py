@@ -7,9 +7,9 @@ from typing import Any
 
 from octfluid.analysis.summary import Row
 from octfluid.api.paths import Paths, as_paths
-from octfluid.api.rows import Rows
 from octfluid.core.errors import OctfluidError
 from octfluid.core.parallel import available_cores
+from octfluid.core.rows import Rows
 from octfluid.report.overview import write_overview
 from octfluid.report.scan_files import scan_files
 from octfluid.store.catalogue import gather_input_paths

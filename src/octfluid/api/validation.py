@@ -6,8 +6,8 @@ from pathlib import Path
 
 from octfluid.analysis import evaluation, evaluation_tables
 from octfluid.api.paths import Paths, as_paths
-from octfluid.api.rows import Rows
 from octfluid.core.errors import OctfluidError
+from octfluid.core.rows import Rows
 from octfluid.report import scores
 from octfluid.store.folder import result_folders
 

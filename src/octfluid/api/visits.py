@@ -7,9 +7,9 @@ from octfluid.analysis.own_repeats import fit_to_repeats
 from octfluid.analysis.repeatability import Repeatability
 from octfluid.analysis.visits import find_eyes
 from octfluid.api.paths import Paths, as_paths
-from octfluid.api.rows import Rows
 from octfluid.core.atomic import write_atomically
 from octfluid.core.errors import OctfluidError
+from octfluid.core.rows import Rows
 from octfluid.report.compare_folder import Options
 from octfluid.report.compare_table import comparison_rows
 from octfluid.report.comparisons import make_comparison

@@ -56,6 +56,10 @@ class Fundus:
             lines.flags.writeable = False
             object.__setattr__(self, "lines", lines)
 
+    def __repr__(self) -> str:
+        lines = "no" if self.lines is None else len(self.lines)
+        return f"<Fundus of {self.image.shape[0]} × {self.image.shape[1]}, with {lines} lines>"
+
     def to_json(self) -> dict[str, Any]:
         """Everything but the picture, in plain values, with lines to a thousandth of a pixel."""
         lines = None if self.lines is None else self.lines.round(3).tolist()

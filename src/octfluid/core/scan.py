@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from PIL import Image
 
+from octfluid.core.drawing import ShownInNotebooks
 from octfluid.core.errors import OctfluidError, UnreadableError
 from octfluid.core.fundus import Fundus
 from octfluid.core.geometry import Direction, Geometry, Spacing, parse_bscan_order, parse_eye
@@ -62,7 +64,7 @@ def array_hash(volume: np.ndarray) -> str:
 
 
 @dataclass(frozen=True, init=False, eq=False)
-class Scan:
+class Scan(ShownInNotebooks):
     """One B-scan or a volume of them, with what is known of where its pixels lie.
 
     Parameters
@@ -133,6 +135,15 @@ class Scan:
         object.__setattr__(self, "fundus", fundus)
         object.__setattr__(self, "burned_in", burned_in)
         object.__setattr__(self, "fallback_spacing", fallback_spacing)
+
+    def __repr__(self) -> str:
+        steps = " × ".join(f"{step:.4g}" if step else "?" for step in self.spacing.steps)
+        facts = [f"{steps} µm" if any(self.spacing.steps) else "no spacing", self.geometry.eye]
+        size = " × ".join(map(str, self.shape))
+        return f"<Scan: {self.geometry.pattern} of {size}, {', '.join(filter(None, facts))}>"
+
+    def _preview(self) -> Image.Image:
+        return Image.fromarray(self.display[len(self.pixels) // 2])
 
     @property
     def shape(self) -> tuple[int, ...]:

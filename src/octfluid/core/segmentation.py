@@ -4,7 +4,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+from PIL import Image
 
+from octfluid.core.drawing import ShownInNotebooks, by_fluid, marked_bscan
 from octfluid.core.errors import OctfluidError
 from octfluid.core.lesions import PED, PED_CLASS, LesionClass, allowed_classes, is_fluid
 from octfluid.core.quality import FLAWS, NO_FLAW
@@ -43,7 +45,7 @@ class Algorithm:
 
 
 @dataclass(frozen=True, eq=False)
-class Segmentation:
+class Segmentation(ShownInNotebooks):
     """The lesions and surfaces that were found in a scan. Its arrays are read-only.
 
     A surface is a float32 array (B-scan, A-scan) of depths in pixels from the image's top edge,
@@ -136,6 +138,25 @@ class Segmentation:
             if (self.labels == number).any():
                 known = ", ".join(f"{lesion.number} {lesion.name}" for lesion in allowed)
                 raise OctfluidError(f"labels may be 0 none, {known}; got {number}")
+
+    def __repr__(self) -> str:
+        source = self.algorithm.method + (", corrected" if self.corrected else "")
+        wet = sum(bool(is_fluid(bscan).any()) for bscan in self.labels)
+        facts = [
+            f"labels {self.legend}",
+            f"fluid marked in {wet} of {len(self.labels)} B-scans",
+        ]
+        if self.unreadable.any():
+            facts.append(f"{self.unreadable.mean():.1%} unreadable")
+        return f"<Segmentation by {source}: {', '.join(facts)}>"
+
+    def _preview(self) -> Image.Image:
+        return marked_bscan(self, by_fluid(self)[0])
+
+    @cached_property
+    def unreadable(self) -> np.ndarray:
+        """As (B-scan, A-scan), True where there is a flaw or no retina."""
+        return read_only((self.flaws != NO_FLAW) | ~self.readable[:, None])
 
     @cached_property
     def classes(self) -> tuple[LesionClass, ...]:

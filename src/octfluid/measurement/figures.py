@@ -13,8 +13,9 @@ from typing import Any, Literal
 import numpy as np
 from constantdict import constantdict
 
-from octfluid.core.lesions import UNTYPED_FLUID
+from octfluid.core.lesions import LESION_CLASSES, UNTYPED_FLUID
 from octfluid.core.quality import Quality
+from octfluid.core.rows import Rows
 from octfluid.core.segmentation import read_only
 
 TOTAL = UNTYPED_FLUID.key  # the key of all fluid together, whatever its type
@@ -106,6 +107,10 @@ class Grid(_Frozen):
     circles: Mapping[str, Zone]
     fovea_confidence: float | None = None
 
+    def __repr__(self) -> str:
+        centre = ", ".join(f"{place:.1f}" for place in self.centre)
+        return f"<Grid at ({centre}), by {self.centred_on}: {', '.join(self.zones)}>"
+
 
 @dataclass(frozen=True)
 class Pockets:
@@ -177,6 +182,9 @@ class Maps(_Frozen):
     ped_height: np.ndarray | None = None
     thickness_bruch: np.ndarray | None = None
     flaws: np.ndarray | None = None
+
+    def __repr__(self) -> str:
+        return f"<Maps of {self.thickness.shape} in {self.unit}: {', '.join(self.to_arrays())}>"
 
     def height(self, key: str) -> np.ndarray | None:
         """The map of "fluid", "irf", "srf" or "ped", or None if that was not assessed."""
@@ -276,6 +284,44 @@ class Measurements(_Frozen):
         """The mean thickness from the ILM to Bruch's membrane over the central 1 mm."""
         return self.grid.zones["centre"].thickness_bruch_um if self.grid else None
 
+    @property
+    def summary(self) -> str:
+        """The main figures, in a line."""
+        unit, amounts = self.headline
+        names = {TOTAL: "Fluid"} | {lesion.key: lesion.name for lesion in LESION_CLASSES}
+        parts = [
+            f"{names[key]} " + (f"{_short(amount.value)} {unit}" if amount else "withheld")
+            for key, amount in amounts.items()
+        ]
+        if thickness := self.central_subfield_thickness_um:
+            parts.append(f"central thickness {thickness:.0f} µm")
+        return ", ".join(parts + [f"quality {self.quality}"] * bool(self.quality))
+
+    def __repr__(self) -> str:
+        return f"<Measurements: {self.summary}>"
+
+    def to_rows(self) -> Rows:
+        """The amounts as a table, with a row for each region and class.
+
+        Returns
+        -------
+        Rows
+            `region` is "scan", or a circle or zone of the grid. `value`, `low` and `high` are None
+            if the region was not scanned, or if `withheld` gives a cause.
+        """
+        unit, amounts = self.headline
+        regions = {"scan": (amounts, self.withheld)}
+        if self.grid:
+            zones = {**self.grid.circles, **self.grid.zones}
+            regions |= {name: (zone.nl, zone.withheld) for name, zone in zones.items()}
+        return Rows(
+            {"region": region, "lesion": key}
+            | {end: getattr(own.get(key), end, None) for end in ("value", "low", "high")}
+            | {"unit": unit, "withheld": causes.get(key)}
+            for region, (own, causes) in regions.items()
+            for key in amounts
+        )
+
     def to_json(self) -> dict[str, Any]:
         """Everything but the maps as plain dicts and lists, with the main figures first."""
         main_figures = (
@@ -314,6 +360,10 @@ class Measurements(_Frozen):
 def withhold(amounts: Amounts, causes: Mapping[str, str]) -> Amounts:
     """The same amounts, with None for each class that has a cause."""
     return {key: None if key in causes else amount for key, amount in amounts.items()}
+
+
+def _short(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
 def _total(amounts: Amounts | None) -> float | None:

@@ -7,12 +7,13 @@ from types import MappingProxyType
 import numpy as np
 from PIL import Image, ImageColor
 
+from octfluid.core.drawing import hatching
 from octfluid.core.geometry import Geometry
 from octfluid.core.lesions import COLOURS
 from octfluid.core.quality import FLAWS
 from octfluid.measurement.etdrs import Slabs, side_names
 from octfluid.measurement.figures import Measurements
-from octfluid.report.pictures import encode_image, hatching
+from octfluid.report.pictures import encode_image
 from octfluid.report.render import data_uri
 
 # A class's map has the class's colour, and no other map has that colour. All rise in lightness,

@@ -8,9 +8,10 @@ from PIL import Image
 from octfluid.analysis.follow_up import Course
 from octfluid.analysis.registration import FAILED, bscan_through
 from octfluid.analysis.shared_grid import PlacedVolume, registration_between
+from octfluid.core.drawing import overlay
 from octfluid.core.segmentation import Segmentation
 from octfluid.report.eye_maps import Canvas
-from octfluid.report.pictures import encode_image, overlay, retina_rows
+from octfluid.report.pictures import encode_image, retina_rows
 from octfluid.report.render import data_uri
 
 WIDTH_UM, DEPTH_UM = 5000, 1200  # of what is shown

@@ -16,10 +16,11 @@ from octfluid.analysis.evaluation import Evaluation
 from octfluid.analysis.evaluation_tables import bscan_rows, scan_rows, score_rows, statistic_rows
 from octfluid.analysis.worst_cases import Case, Panel, fetch_panels, find_cases
 from octfluid.core.atomic import write_atomically
+from octfluid.core.drawing import overlay
 from octfluid.core.lesions import UNTYPED_FLUID, LesionClass
 from octfluid.formats.discovery import make_output_folder
 from octfluid.report import scores
-from octfluid.report.pictures import contact_sheet, encode_image, overlay
+from octfluid.report.pictures import contact_sheet, encode_image
 from octfluid.report.render import data_uri, render
 from octfluid.report.tables import encode_csv
 from octfluid.report.validation_plots import STYLE, colour_of, draw_comparisons

@@ -1,0 +1,91 @@
+"""Draw a mask on its B-scan, for a result's pictures and for notebooks."""
+
+import base64
+import io
+from html import escape
+from typing import TYPE_CHECKING
+
+import numpy as np
+from PIL import Image
+
+from octfluid.core.lesions import LABEL_RGB, is_fluid
+
+if TYPE_CHECKING:
+    from octfluid.core.segmentation import Segmentation
+
+TINT = 0.3  # the opacity of a lesion's colour inside its outline
+HATCH = (240, 192, 96, 150)  # red, green, blue and opacity of the lines over unreadable parts
+HATCH_PERIOD, HATCH_WIDTH = 14, 2  # pixels
+PREVIEW_SIZE = (640, 400)  # pixels, whatever the scan's own proportions
+
+
+class ShownInNotebooks:
+    """A notebook shows an object of this kind as its `_preview`, over its `repr`."""
+
+    def _preview(self) -> Image.Image:
+        raise NotImplementedError
+
+    def _repr_png_(self) -> bytes:
+        file = io.BytesIO()
+        self._preview().resize(PREVIEW_SIZE, Image.Resampling.BILINEAR).save(file, "PNG")
+        return file.getvalue()
+
+    def _repr_html_(self) -> str:
+        picture = base64.b64encode(self._repr_png_()).decode()
+        return f'<img src="data:image/png;base64,{picture}" alt=""><p>{escape(repr(self))}</p>'
+
+
+def overlay(grey: np.ndarray, labels: np.ndarray) -> Image.Image:
+    """Draw lesions on a B-scan, tinted and with a solid outline, so that the tissue still shows.
+
+    Parameters
+    ----------
+    grey, labels : ndarray of uint8, (depth, A-scan)
+
+    Returns
+    -------
+    Image
+
+    Examples
+    --------
+    >>> picture = overlay(np.full((1, 2), 90, np.uint8), np.array([[0, 1]], np.uint8))
+    >>> picture.getpixel((0, 0)), picture.getpixel((1, 0)) == LABEL_RGB[1]
+    ((90, 90, 90), True)
+    """
+    picture = np.repeat(grey[..., None], 3, axis=2)
+    padded = np.pad(labels, 1)
+    sides = (padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:])
+    marked = labels > 0
+    is_outline = np.any([side[marked] != labels[marked] for side in sides], 0)
+    cover = np.where(is_outline, 1, TINT)[:, None]
+    picture[marked] = picture[marked] * (1 - cover) + np.array(LABEL_RGB)[labels[marked]] * cover
+    return Image.fromarray(picture)
+
+
+def marked_bscan(result: "Segmentation", index: int, rows: slice = slice(None)) -> Image.Image:
+    """A B-scan's overlay, hatched where it is unreadable so that no one takes that part for dry."""
+    image = overlay(result.scan.display[index, rows], result.labels[index, rows])
+    if (unreadable := result.unreadable[index]).any():
+        lines = hatching(np.broadcast_to(unreadable, (image.height, image.width)))
+        image.paste(lines, mask=lines)
+    return image
+
+
+def hatching(covered: np.ndarray) -> Image.Image:
+    """A clear picture with slanting lines over the pixels that are marked."""
+    rows, columns = np.arange(len(covered))[:, None], np.arange(covered.shape[1])
+    on_line = covered & ((rows + columns) % HATCH_PERIOD < HATCH_WIDTH)
+    return Image.fromarray(on_line[..., None] * np.array(HATCH, np.uint8))
+
+
+def by_fluid(result: "Segmentation") -> list[int]:
+    """Readable B-scans, wettest first; among equals those with most PED, then the most central."""
+    middle = (len(result.labels) - 1) / 2
+    indices = np.flatnonzero(result.readable).tolist()
+
+    def rank(index: int) -> tuple[int, int, float]:
+        labels = result.labels[index]  # not `result.fluid`, which would keep another whole volume
+        fluid, lesions = np.count_nonzero(is_fluid(labels)), np.count_nonzero(labels)
+        return -int(fluid), -int(lesions), abs(index - middle)
+
+    return sorted(indices, key=rank)
