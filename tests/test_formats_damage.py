@@ -5,11 +5,14 @@ import threading
 import tracemalloc
 import warnings
 
+import numpy as np
 import pytest
+import scipy.io
 import tifffile
 import writers
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from studies import tiny_scan
 from writers import SMALL, STEPS, name_of
 
 import octfluid
@@ -34,7 +37,19 @@ def test_a_truncated_file_is_refused(write, share, tmp_path):
         read(path)
 
 
-# SciPy's reader of .mat files is not ours, and can crash on damage.
+def test_a_mat_file_that_crashes_scipy_costs_no_other_scan(grey_method, tmp_path):
+    path, pixels = tmp_path / "damaged.mat", np.moveaxis(tiny_scan(1, 3), 0, 2)
+    scipy.io.savemat(path, {"images": pixels})
+    content = bytearray(path.read_bytes())
+    content[content.index(b"images") + 8] = 8  # the type of its numbers; no type has this code
+    path.write_bytes(content)
+    writers.mat(tmp_path, tiny_scan(2, 3), name="whole.mat")
+    damaged, whole = octfluid.segment_study(tmp_path, tmp_path / "out")
+    assert "damaged or not a valid Duke .mat file" in damaged["error"]
+    assert whole["status"] == "ok"
+
+
+# Each .mat file is read by a process of its own, which would make this test slow.
 @pytest.mark.parametrize("write", [w for w in ONE_FILE if w is not writers.mat], ids=name_of)
 def test_a_damaged_file_gives_a_scan_or_our_own_error(write, tmp_path):
     path = write(tmp_path, SMALL if write is writers.dicom_jpeg2000 else TINY, (120, 19, 50))
