@@ -13,7 +13,7 @@ from PIL import Image
 from playwright.sync_api import expect
 from studies import save_scan
 
-from octfluid import correct_result, segment_study
+from octfluid import correct_result, refresh_study, segment_study
 from octfluid.phantom import make_phantom
 from octfluid.report.comparisons import compare_results
 from octfluid.store.names import legal_name
@@ -170,7 +170,7 @@ def test_the_index_keeps_its_search_filters_and_order(page, mixed_study):
         page.wait_for_selector("body[data-ready]")
         assert "neural network" in page.inner_text(".details")
         come_back()
-        expect(page.locator("#count")).to_have_text("2 of 6 shown")
+        expect(page.locator("#count")).to_have_text("2 of 6 match")
         assert listed(page) == ["P4", "P3"]
 
 
@@ -187,3 +187,16 @@ def test_the_index_gives_units_warnings_and_what_to_do_about_a_failure(page, mix
     assert "Okafor" not in page.content()
     page.set_viewport_size({"width": 800, "height": 720})
     assert len({badge.bounding_box()["height"] for badge in page.locator(".badge").all()}) == 1
+
+
+def test_a_long_index_shows_a_part_but_sorts_the_whole(page, mixed_study, monkeypatch):
+    monkeypatch.setattr("octfluid.report.index_page.ROWS_AT_ONCE", 2)
+    refresh_study(mixed_study)
+    page.goto((mixed_study / "index.html").as_uri())
+    assert listed(page) == ["lo", "P1"]
+    page.click("th >> text=Patient")
+    page.click("th >> text=Patient")
+    page.click("#more")
+    assert listed(page) == ["P5", "P4", "P3", "P2"]
+    page.click("#more")
+    assert (len(listed(page)), page.is_visible("#more")) == (6, False)

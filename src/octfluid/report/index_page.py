@@ -11,6 +11,7 @@ from octfluid.report.render import render_in_pieces
 from octfluid.report.tables import ShownAmount, shown_amount
 
 MOST_LISTED_SHOWN = 6  # of the list's own cells under a scan's name; the search covers all
+ROWS_AT_ONCE = 500  # that the page shows before it is asked for more
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,7 @@ def index_page(
         "index.html",
         title=title,
         lines=map(IndexLine, rows),
+        rows_at_once=ROWS_AT_ONCE,
         filled=filled,
         statuses=statuses,
         lesions=[lesion for lesion in LESION_CLASSES if filled[f"{lesion.key}_pixels"]],

@@ -5,6 +5,7 @@ const OWN_FILTERS = ["Status", "Quality", "Reading", "Warnings", "Eye"];
 
 const collator = new Intl.Collator(undefined, { numeric: true });
 const body = document.querySelector("tbody");
+const ROWS_AT_ONCE = Number(body.dataset.rowsAtOnce);
 const search = document.querySelector("#search");
 const headings = [...document.querySelectorAll("th:has(button)")];
 const nameOf = (heading) => heading.textContent.trim();
@@ -13,6 +14,7 @@ const scans = [...body.rows].map((row) => {
   return { row, facts, text: [row.textContent, ...facts.values()].join(" ").toLowerCase() };
 });
 const filters = makeFilters();
+let sorted = scans;
 let order = { sort: "", falling: false };
 
 function makeFilters() {
@@ -33,41 +35,42 @@ function makeFilters() {
   return made;
 }
 
-function filterRows() {
+/** Put the first of the matching rows into the table. A browser is slow to lay out thousands. */
+function showRows(most = ROWS_AT_ONCE) {
   const words = search.value.toLowerCase().split(/\s+/);
   const chosen = filters.filter((select) => select.value);
-  for (const { row, facts, text } of scans) {
-    const isChosen = chosen.every((select) => facts.get(select.name) === select.value);
-    row.hidden = !(isChosen && words.every((word) => text.includes(word)));
-  }
-  const shown = scans.filter(({ row }) => !row.hidden).length;
-  document.querySelector("#count").value = `${shown} of ${scans.length} shown`;
-  document.querySelector("#none").hidden = shown > 0;
+  const matching = sorted.filter(
+    ({ facts, text }) =>
+      chosen.every((select) => facts.get(select.name) === select.value) &&
+      words.every((word) => text.includes(word)),
+  );
+  body.replaceChildren();
+  for (const { row } of matching.slice(0, most)) body.append(Object.assign(row, { hidden: false }));
+  document.querySelector("#count").value = `${matching.length} of ${scans.length} match`;
+  document.querySelector("#none").hidden = matching.length > 0;
+  document.querySelector("#more").hidden = matching.length <= most;
   document.querySelector("#clear").disabled = !search.value && !chosen.length;
 }
 
 /** Amounts in different units cannot be compared, so they are sorted by their unit first. */
-function compareAmounts({ dataset: one }, { dataset: other }) {
+function compareAmounts(one, other) {
   return one.unitRank - other.unitRank || one.value - other.value;
 }
 
-function sortRows() {
+function sortScans() {
   const heading = headings.find((each) => nameOf(each) === order.sort);
   for (const each of headings) each.ariaSort = null;
-  let rows = scans.map(({ row }) => row);
-  if (heading) {
-    heading.ariaSort = order.falling ? "descending" : "ascending";
-    const compare = heading.classList.contains("text")
-      ? (one, other) => collator.compare(one.dataset.value, other.dataset.value)
-      : compareAmounts;
-    const isEmpty = (cell) => !cell.dataset.value; // these go last either way
-    rows = rows
-      .map((row) => row.cells[heading.cellIndex])
-      .sort((a, b) => isEmpty(a) - isEmpty(b) || compare(a, b) * (order.falling ? -1 : 1))
-      .map((cell) => cell.parentElement);
-  }
-  body.replaceChildren();
-  for (const row of rows) body.append(row);
+  sorted = scans;
+  if (!heading) return;
+  heading.ariaSort = order.falling ? "descending" : "ascending";
+  const compare = heading.classList.contains("text")
+    ? (one, other) => collator.compare(one.value, other.value)
+    : compareAmounts;
+  const direction = order.falling ? -1 : 1;
+  sorted = scans
+    .map((scan) => ({ scan, ...scan.row.cells[heading.cellIndex].dataset }))
+    .sort((a, b) => !a.value - !b.value || compare(a, b) * direction) // empty cells go last
+    .map(({ scan }) => scan);
 }
 
 function keepChoices() {
@@ -88,8 +91,8 @@ function restoreChoices() {
     if (select.selectedIndex < 0) select.value = ""; // no scan has that value any more
   }
   order = { sort: choices.get("sort") ?? "", falling: choices.has("falling") };
-  filterRows();
-  if (order.sort || headings.some((heading) => heading.ariaSort)) sortRows();
+  sortScans();
+  showRows();
 }
 
 for (const heading of headings) {
@@ -97,18 +100,22 @@ for (const heading of headings) {
     const isAmount = !heading.classList.contains("text");
     const falling = order.sort === nameOf(heading) ? !order.falling : isAmount;
     order = { sort: nameOf(heading), falling };
-    sortRows();
+    sortScans();
+    showRows();
     keepChoices();
   });
 }
 document.querySelector("#filters").addEventListener("input", () => {
-  filterRows();
+  showRows();
   keepChoices();
 });
 document.querySelector("#clear").addEventListener("click", () => {
   for (const control of [search, ...filters]) control.value = "";
-  filterRows();
+  showRows();
   keepChoices();
+});
+document.querySelector("#more").addEventListener("click", () => {
+  showRows(body.rows.length + ROWS_AT_ONCE);
 });
 // A scan's page hands the choices back through its link to this page.
 body.addEventListener("click", (event) => {
