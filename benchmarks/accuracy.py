@@ -14,8 +14,10 @@ from scoring import Scorer, dice_by_patient
 from sklearn.cluster import KMeans
 
 from octfluid import segment
-from octfluid.methods.ncm import MAX_ITER, segment_ncm
+from octfluid.methods.ncm import segment_ncm
 from octfluid.neutrosophic import cmeans
+
+MAX_ITER = 25
 
 
 def jpeg(image):

@@ -25,7 +25,8 @@ def test_finds_the_phantoms_fluid_and_surfaces(method, wet):
     assert np.nanmean(abs(result.ilm - wet.ilm)) < 2
     assert np.nanmean(abs(result.rpe - wet.rpe)) < 3
     assert 0.5 < result.indeterminacy.max() <= 1
-    assert result.typed == (method == "net")
+    for label in (1, 2):
+        assert dice(result.labels == label, wet.labels == label) > 0.7
 
 
 @both

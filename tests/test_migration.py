@@ -111,6 +111,20 @@ def test_a_rerun_of_the_moved_study_keeps_names_lists_and_corrections(study, gre
     )
 
 
+def test_a_correction_without_types_outlives_a_rerun_of_ncm_which_gives_them(study):
+    (row,) = segment_study(study.parent / "scans/untyped.png", study, method="ncm")
+    old, new = open_result(OLD / "untyped"), open_result(study / "untyped")
+    assert (old.typed, new.typed, row["corrected"]) == (False, True, "yes")
+    assert np.array_equal(new.fluid, old.fluid)
+    found_srf = old.fluid & (new.automatic.labels == 2)
+    assert set(new.labels[found_srf].tolist()) == {2}
+    assert "no types" in row["warnings"]
+
+    correct_result(study / "untyped")
+    assert "no types" not in summary(study)["untyped"]["warnings"]
+    assert np.array_equal(open_result(study / "untyped").labels, new.labels)
+
+
 def test_a_spacing_of_format_1_gives_way_to_the_option(study, grey_method):
     refresh_study(study)
     rows = segment_study(study.parent / "scans", study, spacing=(7, 40))

@@ -54,7 +54,7 @@ def test_a_result_opens_again_whole(folder, result, tmp_path):
 
 def test_an_untyped_method_never_says_irf(wet, tmp_path):
     Image.fromarray(wet.scan.pixels[0]).save(tmp_path / "a.png")
-    (row,) = segment_study(tmp_path / "a.png", tmp_path / "out", method="ncm")
+    (row,) = segment_study(tmp_path / "a.png", tmp_path / "out", method="paper")
     assert row["fluid_pixels"] == np.count_nonzero(Image.open(tmp_path / "out/a/mask.png")) > 0
     assert (row["irf_pixels"], row["fluid_nl"]) == (None, None)
     assert "irf" not in (tmp_path / "out/a/result.json").read_text().lower()

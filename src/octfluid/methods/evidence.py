@@ -1,138 +1,175 @@
-"""Whether a dark pocket is fluid, for the `ncm` method. docs/method.md explains each cue."""
+"""Which cells are IRF and which SRF, for the `ncm` method: the cues, weighed by a small table."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from scipy import ndimage
+from scipy.special import logit
 
-MIN_AREA = 20
-MAX_LOSS = 2.5
-REACH = 5  # pixels beyond a pocket's outline at which its wall is sampled
-# Columns of the table that `_describe_pockets` returns.
-AREA, GREY, SIDES, SIDE_COUNT, ROOF, FLOOR, COLUMN_COUNT, THICKNESS, DEPTH, SIGNAL = range(10)
-
-
-def usual_thickness(ilm: np.ndarray, rpe: np.ndarray) -> float:
-    return float(np.sort(rpe - ilm)[len(ilm) // 5].clip(1))
+from octfluid.core.lesions import IRF, SRF
+from octfluid.methods.band import CELL_AREA_UM2, CELL_WIDTH_UM, Band
+from octfluid.methods.cues import find_cues
+from octfluid.methods.subretinal import LowRuns, find_low_runs, find_pockets, has_shape_of_srf
+from octfluid.neutrosophic.likelihood import Clustering
 
 
-def pixel_evidence(
-    grey: np.ndarray,
-    rows: np.ndarray,
-    columns: np.ndarray,
-    levels: np.ndarray,
-    ilm: np.ndarray,
-    rpe: np.ndarray,
-) -> np.ndarray:
-    """For each dark pixel, the best evidence of any pocket that holds it, at any cluster level."""
-    signal = grey[(rpe - 4).astype(int).clip(0, len(grey) - 1), np.arange(len(rpe))]
-    signal = signal / max(float(np.median(signal)), 0.1)
-    usual, best = usual_thickness(ilm, rpe), np.full(len(rows), -np.inf)
-    lit = np.flatnonzero(signal > 0.3)  # beyond these lie padding and the optic disc
-    imaged = (columns > lit.min(initial=len(rpe))) & (columns < lit.max(initial=0))
-    for level in range(levels.max(initial=-1) + 1):
-        members = np.flatnonzero((levels <= level) & imaged)
-        if not members.size:
-            continue
-        at = rows[members], columns[members]
-        pockets = _number_pockets(*at)
-        table = _describe_pockets(grey, *at, pockets, ilm, rpe, signal)
-        scores = _weigh(table, usual)
-        # A pocket that has far less evidence than its own darker core has leaked into tissue.
-        core = np.full(len(scores), -np.inf)
-        np.maximum.at(core, pockets, best[members])
-        scores[scores < core - MAX_LOSS] = -np.inf
-        best[members] = np.maximum(best[members], scores[pockets])
-    return best
+class Table(NamedTuple):
+    """All that was fitted to graded scans. docs/method.md explains each cue.
+
+    Attributes
+    ----------
+    irf : mapping of str to float
+        Each cue's weight in the log-odds that a cell is IRF.
+    srf : mapping of str to float
+        Each cue's weight in the log-odds that an A-scan's lowest dark run is SRF.
+    first_irf, least_srf : float
+        The strength that a B-scan's best pocket of IRF needs, and that each pocket of SRF needs.
+        A pocket's strength is its area in µm² times its mean margin.
+    """
+
+    irf: Mapping[str, float]
+    srf: Mapping[str, float]
+    first_irf: float
+    least_srf: float
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
-def _weigh(table: np.ndarray, usual: float) -> np.ndarray:
-    """Log-odds that each pocket is fluid."""
-    scores = np.full(len(table), -np.inf)
-    for pocket in np.flatnonzero(table[:, AREA] >= MIN_AREA):
-        sums = table[pocket]
-        area = sums[AREA]
-        grey, signal = sums[GREY] / area, min(sums[SIGNAL] / area, 1.0)
-        height, width = area / sums[COLUMN_COUNT], 2 * area / sums[SIDE_COUNT]
-        sides = sums[SIDES] / sums[SIDE_COUNT] - grey
-        roof = min(sums[ROOF] / sums[COLUMN_COUNT] - grey, 0.6)
-        floor = min(sums[FLOOR] / sums[COLUMN_COUNT] - grey, 0.6)
-        scores[pocket] = (
-            5.5 * (sides + roof - grey)  # dark, with walls
-            - 2 * floor  # the outer nuclear layer rests on the bright ellipsoid zone
-            + 4.2 * np.log(sums[THICKNESS] / area / usual)  # fluid swells the retina
-            + 6 * (signal - 1)  # a shadow dims the RPE too
-            + 1.8 * np.log(height)
-            - 1.6 * np.log(width)  # a layer is wide and flat
-            - 3.4
-        )
-        rests_on_rpe = sums[DEPTH] / area - height / 2 < 16
-        if rests_on_rpe and signal > 0.6:  # subretinal fluid is wide and flat too
-            scores[pocket] = max(scores[pocket], 8 * (roof - grey - 0.1))
-    return scores
+# `python benchmarks/fit_ncm.py` prints this table.
+TABLE = Table(
+    irf=MappingProxyType(
+        {
+            "constant": -10.84,
+            "grey": -12.34,
+            "indeterminacy": 3.25,
+            "falsity": -0.19,
+            "roof": 4.88,
+            "brighter wall": 1.94,
+            "dimmer wall": 2.62,
+            "upright edges": 1.6,
+            "height": 5.31,
+            "share of height": -1.94,
+            "swelling": 4.36,
+            "A-scan": -1.92,
+            "RPE": 2.98,
+            "ellipsoid zone": -1.85,
+        }
+    ),
+    srf=MappingProxyType(
+        {
+            "constant": -10.19,
+            "grey": -2.94,
+            "darkest": -8.74,
+            "roof": 5.12,
+            "step from the RPE": 6.7,
+            "retina over it": 7.31,
+            "height": -5.53,
+        }
+    ),
+    first_irf=2508,
+    least_srf=9229,
+)
+
+# Dice is best if all is marked whose chance is well under a half. These chances gave the best on
+# the graded scans. A margin is the amount by which log-odds exceed them.
+IRF_ODDS, SRF_ODDS = float(logit(0.25)), float(logit(0.15))
+NO_FLUID = -20.0  # the margin of a cell in which none can lie
+DROPPED = -0.5  # the margin of a pocket that is too small or too faint to be reported
+MIN_AREA_UM2 = 700  # a smaller pocket is under 30 µm across
+SRF_SHARE = 1 / 3  # of a pocket's area, from which the whole of it is SRF
 
 
-@njit(cache=True, nogil=True)
-def retina_histogram(sums: np.ndarray, top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
-    counts = np.zeros(int(sums.max()) + 1)
-    for y in range(sums.shape[0]):
-        for x in range(sums.shape[1]):
-            counts[sums[y, x]] += top[x] <= y < bottom[x]
-    return counts
+class Verdict(NamedTuple):
+    """What a table makes of one B-scan.
+
+    Attributes
+    ----------
+    labels : ndarray of uint8
+        For each cell of the band, 0, `IRF` or `SRF`.
+    margins : ndarray
+        Of each cell. Near 0 it is indeterminate.
+    irf_strength, srf_strength : float
+        Of the best pocket of each type, whether it was reported or not.
+    """
+
+    labels: np.ndarray
+    margins: np.ndarray
+    irf_strength: float
+    srf_strength: float
 
 
-@njit(cache=True, nogil=True)
-def dark_pixels(
-    sums: np.ndarray, top: np.ndarray, bottom: np.ndarray, limit: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Rows and columns, in C order, of the retina's pixels up to a limit."""
-    rows, columns, count = np.empty(sums.size, np.int32), np.empty(sums.size, np.int32), 0
-    for y in range(sums.shape[0]):
-        for x in range(sums.shape[1]):
-            rows[count], columns[count] = y, x
-            count += (sums[y, x] <= limit) & (top[x] <= y) & (y < bottom[x])
-    return rows[:count], columns[:count]
+def weigh(band: Band, found: Clustering, table: Table = TABLE) -> Verdict:
+    """Decide which cells are SRF, and then which of the others are IRF.
+
+    Parameters
+    ----------
+    band : Band
+    found : Clustering
+        Of the band's cells.
+    table : Table
+
+    Returns
+    -------
+    Verdict
+    """
+    srf_margins, srf_strength = _weigh_runs(find_low_runs(band, found.grey), table)
+    srf = srf_margins > 0
+    margins = log_odds(find_cues(band, found, srf), table.irf) - IRF_ODDS
+    margins[srf | ~band.inside] = NO_FLUID
+
+    wet = (margins > 0) | srf
+    pockets, count = ndimage.label(wet)
+    pocket_of = pockets[wet]
+
+    def area_um2(weights: np.ndarray | None = None) -> np.ndarray:
+        return CELL_AREA_UM2 * np.bincount(pocket_of, weights, minlength=count + 1)
+
+    areas, irf_strength = area_um2(), float(area_um2(margins[wet].clip(0)).max())
+    # The rim of a subretinal pocket is no cyst.
+    is_srf = srf[wet] | (area_um2(srf[wet]) > SRF_SHARE * areas)[pocket_of]
+    # Any eye has some dark spot. Beside plain fluid, a faint pocket is far more likely to be real.
+    is_irf = (areas >= MIN_AREA_UM2)[pocket_of] & (irf_strength >= table.first_irf)
+
+    labels = np.zeros(wet.shape, np.uint8)
+    labels[wet] = np.select([is_srf, is_irf], [SRF, IRF])
+    margins[wet & (labels == 0)] = DROPPED
+    return Verdict(labels, np.maximum(margins, srf_margins), irf_strength, srf_strength)
 
 
-def _number_pockets(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """The connected pocket, from 0, of each of these pixels."""
-    in_box = rows - rows.min(), columns - columns.min()
-    mask = np.zeros([at.max() + 1 for at in in_box], bool)
-    mask[in_box] = True
-    return ndimage.label(mask)[0][in_box] - 1
+def _weigh_runs(runs: LowRuns, table: Table) -> tuple[np.ndarray, float]:
+    """Each cell's margin for SRF, and the strength of the best pocket."""
+    margins = np.where(runs.heights_um > 0, log_odds(runs.cues, table.srf) - SRF_ODDS, NO_FLUID)
+    best = 0.0
+    for pocket in find_pockets(runs, margins > 0):
+        heights = runs.heights_um[pocket]
+        strength = float(margins[pocket] @ heights) * CELL_WIDTH_UM
+        if not has_shape_of_srf(runs, pocket):
+            strength = 0.0
+        best = max(best, strength)
+        if strength <= table.least_srf:
+            margins[pocket] = DROPPED
+    return np.where(runs.cells, margins, NO_FLUID), best
 
 
-@njit(cache=True, nogil=True)
-def _describe_pockets(
-    grey: np.ndarray,
-    rows: np.ndarray,
-    columns: np.ndarray,
-    pockets: np.ndarray,
-    ilm: np.ndarray,
-    rpe: np.ndarray,
-    signal: np.ndarray,
-) -> np.ndarray:
-    """For each pocket of these pixels, the sums that its evidence needs."""
-    height, width = grey.shape
-    dark = np.zeros((height + 2, width + 2), np.bool_)  # with a border of one pixel
-    for i in range(len(rows)):
-        dark[rows[i] + 1, columns[i] + 1] = True
+def log_odds(cues: Mapping[str, np.ndarray], weights: Mapping[str, float]) -> np.ndarray:
+    """Add up the cues, each times its weight.
 
-    table = np.zeros((pockets.max() + 1, SIGNAL + 1))
-    for i in range(len(rows)):
-        y, x, sums = rows[i], columns[i], table[pockets[i]]
-        sums[AREA] += 1
-        sums[GREY] += grey[y, x]
-        sums[THICKNESS] += rpe[x] - ilm[x]
-        sums[DEPTH] += rpe[x] - y
-        sums[SIGNAL] += signal[x]
-        for step in (-1, 1):
-            if not dark[y + 1, x + 1 + step]:
-                sums[SIDES] += grey[y, min(max(x + step * (REACH - 1), 0), width - 1)]
-                sums[SIDE_COUNT] += 1
-        if not dark[y, x + 1]:
-            sums[ROOF] += grey[max(y - REACH, 0), x]
-            sums[COLUMN_COUNT] += 1
-        if not dark[y + 2, x + 1]:
-            sums[FLOOR] += grey[min(y + REACH, height - 1), x]
-    return table
+    Parameters
+    ----------
+    cues : mapping of str to ndarray
+        Their shapes broadcast together.
+    weights : mapping of str to float
+
+    Returns
+    -------
+    ndarray of float32
+
+    Examples
+    --------
+    >>> log_odds({"constant": np.ones(1), "grey": np.array([0, 0.5])}, {"constant": 1, "grey": -4})
+    array([ 1., -1.], dtype=float32)
+    """
+    total = np.zeros(np.broadcast_shapes(*(cue.shape for cue in cues.values())), np.float32)
+    for name, weight in weights.items():
+        total += weight * cues[name]
+    return total

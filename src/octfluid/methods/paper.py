@@ -3,22 +3,27 @@
 That cluster is the vitreous, so this is for reproduction and not for measuring.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from octfluid.core.scan import Scan
 from octfluid.core.segmentation import DOUBT_STEPS, Algorithm, Segmentation
-from octfluid.methods.ncm import CLUSTERS, WINDOW, BscanByBscan, find_retina
-from octfluid.methods.pipeline import Findings, run_method
+from octfluid.methods.pipeline import Findings, Method, run_method
 from octfluid.neutrosophic import cmeans
 from octfluid.neutrosophic.transform import to_neutrosophic
 from octfluid.retina.field import to_8_bit
+from octfluid.retina.grid import View
+from octfluid.retina.tracing import find_layered_field, trace
 
 WARNING = "Method 'paper' reproduces the published recipe, which marks the vitreous as fluid."
+CLUSTERS = 12  # one for each of eleven layers, and one for fluid
+WINDOW = 5  # pixels on a side, for the local mean; the paper gives none
 TOLERANCE = 1e-4  # of the truth's spread, by which a centre may still move; the paper gives none
 MAX_ITER = 300
 
 
-class Paper(BscanByBscan[None]):
+class Paper(Method[None, Findings]):
     """Each B-scan is clustered by itself, on its own grid."""
 
     algorithm = Algorithm("paper")
@@ -29,7 +34,7 @@ class Paper(BscanByBscan[None]):
 
     def predict(self, bscan: np.ndarray, plan: None) -> Findings:
         # The surfaces refuse what is no B-scan, and give the thickness. They do not touch the mask.
-        view, ilm, rpe = find_retina(bscan)
+        view, ilm, rpe = trace(View.of(find_layered_field(bscan)))
         truth = to_neutrosophic(to_8_bit(bscan), WINDOW).truth.reshape(-1, 1).astype(np.float64)
         values, counts, value_of_pixel = cmeans.merge_repeats(truth, np.ones(len(truth)))
         spread = cmeans.spread(values, counts)
@@ -47,6 +52,11 @@ class Paper(BscanByBscan[None]):
             view.restore_surface(rpe, bscan.shape[1]),
             field=view.field,
         )
+
+    def decode(self, scan: Scan, evidence: Sequence[Findings | None], index: int) -> Findings:
+        findings = evidence[index]
+        assert findings is not None
+        return findings
 
 
 def segment_paper(scan: Scan, threads: int | None) -> Segmentation:

@@ -5,24 +5,25 @@ thickness of the retina says more. The zoom changes smoothly with both, and neve
 so that a volume has the same mask with and without a spacing.
 """
 
+from contextlib import suppress
+
 import numpy as np
-from PIL import Image
 
 from octfluid.core.errors import NoRetinaError
-from octfluid.retina.field import Field, find_field
-from octfluid.retina.grid import View, Zoom
-from octfluid.retina.presence import require_layers, require_surfaces
-from octfluid.retina.surfaces import find_surfaces
+from octfluid.retina.field import Field
+from octfluid.retina.grid import Zoom
+from octfluid.retina.tracing import find_layered_field, find_retina
 
 UNSWOLLEN_PERCENTILE = 20  # of a B-scan's thicknesses
 # That thickness in working pixels. Nine in ten Spectralis and Cirrus B-scans of the public
 # collections measure 50 to 90, so a retina in this range is left at its own scale.
-THICKNESS_PX = (50, 80)
+THICKNESS_PX, USUAL_THICKNESS_PX = (50, 80), 70
 WORKING_COLUMNS = (512, 900)  # B-scans are 6 to 10 mm long, and a working pixel is about 11 µm wide
 FIRST_ROWS = 512  # of the first look, for 2 mm of depth
 MAX_ENLARGEMENT = 2.0
 SAMPLED_BSCANS = 5
 LOOKS = 2  # the second is at nearly the right scale, where the surfaces are more exact
+SETTLED = 0.05  # a zoom that changes by a smaller share needs no second look
 
 
 def find_zoom(pixels: np.ndarray) -> Zoom | None:
@@ -48,28 +49,27 @@ def find_zoom(pixels: np.ndarray) -> Zoom | None:
     if not fields:
         return None
     rows, columns = np.median([field.image.shape for field in fields], axis=0)
-    zoom = _zoom_with(min(1.0, FIRST_ROWS / rows), columns)
+    by_frame = min(1.0, FIRST_ROWS / rows)
+    zoom = _zoom_with(by_frame, columns)
     for _ in range(LOOKS):
         thicknesses = [t for field in fields if (t := _unswollen_thickness(field, zoom))]
         if not thicknesses:
             break
-        thickness = np.median(thicknesses)
-        depth = min(np.clip(thickness, *THICKNESS_PX) / thickness, MAX_ENLARGEMENT)
-        if depth == zoom.depth:
+        depth = _depth_zoom(float(np.median(thicknesses)), by_frame)
+        before, zoom = zoom, _zoom_with(depth, columns)
+        if abs(depth / before.depth - 1) < SETTLED:
             break
-        zoom = _zoom_with(depth, columns)
     return zoom
 
 
-def smooth_view(field: Field, zoom: Zoom) -> View:
-    """A field on the working grid, through a filter that treats every zoom alike.
+def _depth_zoom(thickness: float, least: float) -> float:
+    """For a retina that is `thickness` of the picture's own pixels thick.
 
-    A box filter would average some rows and not others, unless the zoom is a whole fraction.
+    A tall picture may have fine pixels or a deep frame. So any zoom from `least` to 1 is believed,
+    and the one is taken that comes nearest to the usual thickness.
     """
-    rows, columns = field.image.shape
-    size = round(columns * zoom.lateral), round(rows * zoom.depth)
-    resized = Image.fromarray(field.image).resize(size, Image.Resampling.BILINEAR)
-    return View(field, np.asarray(resized))
+    believed = np.clip(USUAL_THICKNESS_PX / thickness, least, 1)
+    return min(np.clip(thickness * believed, *THICKNESS_PX) / thickness, MAX_ENLARGEMENT)
 
 
 def _zoom_with(depth: float, columns: float) -> Zoom:
@@ -83,22 +83,16 @@ def _sample_fields(pixels: np.ndarray) -> list[Field]:
     fields = []
     for part in np.array_split(pixels, SAMPLED_BSCANS):
         for bscan in part:
-            try:
-                field = find_field(bscan)
-                require_layers(field)
-            except NoRetinaError:
-                continue
-            fields.append(field)
-            break
+            with suppress(NoRetinaError):
+                fields.append(find_layered_field(bscan))
+                break
     return fields
 
 
 def _unswollen_thickness(field: Field, zoom: Zoom) -> float | None:
     """In the B-scan's own pixels. None if the surfaces follow no retina."""
-    view = smooth_view(field, zoom)
-    ilm, rpe = find_surfaces(view.image, field)
     try:
-        require_surfaces(view, ilm, rpe)
+        view, ilm, rpe = find_retina(field, zoom)
     except NoRetinaError:
         return None
     return float(np.percentile(rpe - ilm, UNSWOLLEN_PERCENTILE)) / view.depth_zoom

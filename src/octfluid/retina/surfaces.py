@@ -7,6 +7,7 @@ patients of the public collections.
 
 import numpy as np
 from numba import njit
+from scipy import ndimage
 
 from octfluid.retina.field import Field, block_means
 
@@ -42,6 +43,16 @@ DEEPER_BAND_SHARE = 0.7  # of a band's grey; a deeper band that is brighter coun
 NERVE_FIBRE_ROWS, NERVE_FIBRE_COST = 48, 0.9  # the cost falls to 0 this far under the ILM
 EDGE_SEARCH_ROWS, UNDER_EDGE_ROWS = 13, 6
 
+# A true RPE is brighter than the outer nuclear layer, which lies in these rows over its outer edge.
+NUCLEAR_ROWS, MIN_RPE_OVER_NUCLEAR = (-26, -12), 0.05
+SHADED_STRIPS = 25  # over which that is averaged; a narrower lack of it is a vessel or a lesion
+MIN_SHADED_SHARE = 0.2  # of the width; less is the optic disc or a scar
+MIN_DESCENT = 55  # rows; a dim band that lies nearer is the choroid under a scar
+DIM_GREY = 0.15  # added to the grey by which a dim band's contrast is divided, for the noise
+# The contrast that a dim band must beat where the first path is in doubt, and where it is not.
+DOUBTED_SCORE, TRUSTED_SCORE = 0.05, 0.5
+DIM_SLOPE_COST, PATH_ROWS = 0.05, 2  # a path counts as kept within so many rows
+
 _compiled = njit(cache=True, nogil=True, fastmath=True)
 
 
@@ -72,12 +83,49 @@ def find_surfaces(image: np.ndarray, field: Field) -> tuple[np.ndarray, np.ndarr
     >>> bool(np.abs(ilm - phantom.ilm[0]).mean() < 2)
     True
     """
-    strips = block_means(image, rows=1, columns=STRIP).T.astype(np.float32, order="C")
-    sums = _running_sums(field.relative(strips))
+    sums = _strip_sums(image, field)
     ilm = _best_path(_ilm_scores(sums), ILM_SLOPE_COST, ILM_MAX_STEP)
     band = _best_path(_rpe_scores(sums, ilm), RPE_SLOPE_COST, RPE_MAX_STEP)
     rpe = _best_path(_outer_edge_scores(sums, band), EDGE_SLOPE_COST, RPE_MAX_STEP)
     return _to_ascans(ilm, image.shape[1]), _to_ascans(rpe, image.shape[1])
+
+
+def find_dim_rpe(image: np.ndarray, field: Field, ilm: np.ndarray, rpe: np.ndarray) -> np.ndarray:
+    """Move a traced RPE down to a dim band, where it follows the inner retina by mistake.
+
+    A thick oedema can shade the RPE until it is far dimmer than the inner retina. It is then found
+    by its contrast with what lies over and under it, and not by its brightness.
+
+    Parameters
+    ----------
+    image, field
+        As for `find_surfaces`.
+    ilm, rpe : ndarray
+        As `find_surfaces` gave them.
+
+    Returns
+    -------
+    ndarray
+        The same depths wherever a dark layer lies over them.
+    """
+    top, path = ilm[::STRIP].astype(np.intp) + STEP_ROWS, rpe[::STRIP].astype(np.intp)
+
+    def grey(start: int, stop: int) -> np.ndarray:
+        rows = (path + np.arange(start, stop)[:, None]).clip(top, len(image) - 1)
+        return field.relative(np.take_along_axis(image[:, ::STRIP], rows, 0).mean(0))
+
+    contrast = grey(-2 * STEP_ROWS, 0) - grey(*NUCLEAR_ROWS)
+    is_doubted = ndimage.uniform_filter1d(contrast, SHADED_STRIPS) < MIN_RPE_OVER_NUCLEAR
+    if is_doubted.mean() < MIN_SHADED_SHARE:
+        return rpe
+    scores = _dim_band_scores(_strip_sums(image, field), path, is_doubted)
+    deeper = _to_ascans(_best_path(scores, DIM_SLOPE_COST, RPE_MAX_STEP), image.shape[1])
+    return np.where(deeper > rpe + STEP_ROWS, deeper, rpe)
+
+
+def _strip_sums(image: np.ndarray, field: Field) -> np.ndarray:
+    strips = block_means(image, rows=1, columns=STRIP).T.astype(np.float32, order="C")
+    return _running_sums(field.relative(strips))
 
 
 def _to_ascans(path: np.ndarray, columns: int) -> np.ndarray:
@@ -174,6 +222,23 @@ def _outer_edge_scores(sums: np.ndarray, band: np.ndarray) -> np.ndarray:
         for y in range(band[x], min(band[x] + EDGE_SEARCH_ROWS, height)):
             over = _mean_grey(strip, y, -STEP_ROWS, 0)
             scores[x, y] = over - _mean_grey(strip, y, 0, UNDER_EDGE_ROWS)
+    return scores
+
+
+@_compiled
+def _dim_band_scores(sums: np.ndarray, path: np.ndarray, is_doubted: np.ndarray) -> np.ndarray:
+    """The outer edge of a band that is brighter than both its sides, at or well under a path."""
+    count, height = sums.shape[0], sums.shape[1] - 2 * PAD - 1
+    scores = np.zeros((count, height), np.float32)
+    for x in range(count):
+        strip = sums[x]
+        for y in range(path[x] + MIN_DESCENT, height):
+            band = _mean_grey(strip, y, -2 * STEP_ROWS, 0)
+            over = _mean_grey(strip, y, NUCLEAR_ROWS[0], NUCLEAR_ROWS[1])
+            under = _mean_grey(strip, y, CHOROID_ROWS[0], CHOROID_ROWS[1])
+            scores[x, y] = (band - max(over, under)) / (abs(band) + DIM_GREY)
+        near = slice(max(path[x] - PATH_ROWS, 0), path[x] + PATH_ROWS + 1)
+        scores[x, near] = DOUBTED_SCORE if is_doubted[x] else TRUSTED_SCORE
     return scores
 
 

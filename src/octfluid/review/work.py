@@ -9,7 +9,7 @@ from octfluid.review.marks import Marks, Submission
 from octfluid.review.open_scan import OpenScan
 from octfluid.store.drafts import Drafts, content_name
 from octfluid.store.grading import Grader, append_reading, own_readings
-from octfluid.store.history import current_readings
+from octfluid.store.history import carries_over, current_readings
 from octfluid.store.protocol import Protocol
 from octfluid.store.reading import Action, Reading, check_comment, identifier_of
 from octfluid.store.record import Basis
@@ -37,7 +37,7 @@ class Work:
         self._record = scan.stored.record
         self._drafts = Drafts(scan.stored.folder, self._record.scan_sha256, grader)
         self._draft = self._drafts.read()
-        own = own_readings(scan.stored, grader, scan.automatic.typed)
+        own = own_readings(scan.stored, grader, scan.automatic.algorithm)
         self._own = {name: reading for name, reading in own.items() if not reading.conflict}
 
     @property
@@ -102,7 +102,7 @@ class Work:
         # A grader who never saw the automatic mask has not approved it, even if theirs is equal.
         is_edit = reading.bscans or reading.surfaces or reading.fovea or self._scan.starts_empty
         action: Action = "ungradable" if submission.ungradable else "edit" if is_edit else "approve"
-        own = own_readings(self._scan.stored, self._grader, self._scan.automatic.typed)
+        own = own_readings(self._scan.stored, self._grader, self._scan.automatic.algorithm)
         finished = reading.model_copy(update={"action": action, "replaces": tuple(own)})
         append_reading(self._scan.stored, finished, own, clears_comment=True)
         self._drafts.delete()
@@ -168,7 +168,7 @@ class Work:
             return True  # it has no mask, and holds whichever method has looked at the scan
         with suppress(OctfluidError):
             made_on = self._scan.stored.history.revision(reading.based_on.revision)
-            return made_on.algorithm.typed == self._scan.automatic.typed
+            return carries_over(made_on.algorithm, self._scan.automatic.algorithm)
         return False
 
     def _described(self, readings: dict[str, Reading]) -> list[dict[str, Any]]:

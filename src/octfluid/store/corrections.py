@@ -167,7 +167,7 @@ class Interpreter:
 
     def _own(self, seen: _State) -> _State | None:
         """This grader's present reading, over the automatic result that `seen` is based on."""
-        own = own_readings(self._stored, self._grader, seen.result.typed)
+        own = own_readings(self._stored, self._grader, seen.result.algorithm)
         marked = [n for n, each in own.items() if not each.conflict and each.action != "ungradable"]
         if not marked:
             return None

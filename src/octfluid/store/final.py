@@ -83,6 +83,8 @@ def choose_final(facts: ScanFacts, history: History, automatic: Segmentation) ->
             f"The reading of {reading.grader} was made on an earlier automatic result, and was "
             "kept over the new one."
         )
+        if automatic.typed and not history.revision(reading.based_on.revision).algorithm.typed:
+            warnings.append("That reading has no types, so its IRF and SRF are the method's.")
     grading = Grading(
         state=state,
         final=first.name,

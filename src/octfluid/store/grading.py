@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 import numpy as np
 
 from octfluid.core.errors import OctfluidError
-from octfluid.store.history import current_readings
+from octfluid.core.segmentation import Algorithm
+from octfluid.store.history import carries_over, current_readings
 from octfluid.store.reading import (
     UNNAMED,
     Action,
@@ -40,7 +41,7 @@ class Verdict:
     file_sha256: str | None = None
 
 
-def own_readings(stored: StoredScan, grader: Grader, typed: bool) -> dict[str, Reading]:
+def own_readings(stored: StoredScan, grader: Grader, present: Algorithm) -> dict[str, Reading]:
     """The current readings, oldest first, that a new one of this grader would replace.
 
     A new adjudication replaces anybody's. A reading made with the other kind of method is left, as
@@ -51,7 +52,8 @@ def own_readings(stored: StoredScan, grader: Grader, typed: bool) -> dict[str, R
         if reading.action == "ungradable" or reading.conflict:
             return True
         try:
-            return stored.history.revision(reading.based_on.revision).algorithm.typed == typed
+            made_on = stored.history.revision(reading.based_on.revision).algorithm
+            return carries_over(made_on, present)
         except OctfluidError:
             return True
 
@@ -87,7 +89,7 @@ def add_reading(stored: StoredScan, grader: Grader, verdict: Verdict) -> str:
     ):
         raise OctfluidError(f"the fovea lies outside the {bscans} B-scans of {columns} A-scans")
     automatic = stored.history.automatic(verdict.based_on.revision, stored.scan)
-    own = own_readings(stored, grader, automatic.typed)
+    own = own_readings(stored, grader, automatic.algorithm)
     reading = Reading(
         scan_sha256=stored.record.scan_sha256,
         grader=grader.name,

@@ -7,10 +7,11 @@ from typing import Literal
 
 import numpy as np
 from pydantic import Field, ValidationError
+from scipy import ndimage
 
 from octfluid.core.atomic import write_atomically
 from octfluid.core.errors import OctfluidError, UnreadableError
-from octfluid.core.lesions import PED
+from octfluid.core.lesions import PED, SRF, is_fluid
 from octfluid.core.scan import Scan
 from octfluid.core.segmentation import Algorithm, Segmentation
 from octfluid.store.files import decode_arrays, encode_arrays
@@ -157,12 +158,14 @@ class History:
         the grader saw and left. Only what the grader could not have judged comes from `automatic`.
         """
         seen = self.automatic(reading.based_on.revision, automatic.scan)
-        if seen.typed != automatic.typed:
+        if not carries_over(seen.algorithm, automatic.algorithm):
             raise OctfluidError(
                 f"it was made on a result of the method {seen.algorithm.method}, whose labels mean "
                 f"something else than those of {automatic.algorithm.method}"
             )
         labels = with_bscans(seen.labels, reading.bscans)
+        if automatic.typed and not seen.typed:
+            _give_types(labels, automatic.labels)
         if automatic.algorithm.finds_ped and not (seen.algorithm.finds_ped or PED in labels):
             labels[(automatic.labels == PED) & (labels == 0)] = PED
         not_seen_by_both = ~(seen.readable & automatic.readable)
@@ -182,6 +185,22 @@ class History:
             if self._read(path) == content:
                 return
         self.unwritten[path] = content
+
+
+def carries_over(made_on: Algorithm, present: Algorithm) -> bool:
+    """Whether a reading of one result can be laid over another.
+
+    Label 1 must mean the same in both, or the same method must since have come to give types.
+    """
+    return made_on.typed == present.typed or (present.typed and made_on.method == present.method)
+
+
+def _give_types(labels: np.ndarray, automatic: np.ndarray) -> None:
+    """Call a grader's fluid SRF where the method does, and in the pockets that are mostly that."""
+    for fluid, found, bscan in zip(is_fluid(labels), automatic == SRF, labels, strict=True):
+        pockets = ndimage.label(fluid)[0][fluid]
+        mostly = 2 * np.bincount(pockets, found[fluid]) > np.bincount(pockets)
+        bscan[fluid] = np.where(found[fluid] | mostly[pockets], SRF, bscan[fluid])
 
 
 def current_readings(readings: dict[str, Reading]) -> dict[str, Reading]:

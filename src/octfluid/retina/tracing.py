@@ -1,0 +1,66 @@
+"""Find the retina in a B-scan with no training, for the methods `ncm` and `paper`."""
+
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from octfluid.retina.field import Field, find_field
+from octfluid.retina.grid import View, Zoom
+from octfluid.retina.presence import require_layers, require_surfaces
+from octfluid.retina.surfaces import find_dim_rpe, find_surfaces
+
+
+class Retina(NamedTuple):
+    """A B-scan on the working grid, with its ILM and its RPE's outer edge in the same pixels."""
+
+    view: View
+    ilm: np.ndarray
+    rpe: np.ndarray
+
+
+def find_layered_field(bscan: np.ndarray) -> Field:
+    """The imaged part of a B-scan. It raises `NoRetinaError` if that shows no layers."""
+    field = find_field(bscan)
+    require_layers(field)
+    return field
+
+
+def trace(view: View) -> Retina:
+    """The two brightest paths through a B-scan. It raises `NoRetinaError` if they are no retina."""
+    ilm, rpe = find_surfaces(view.image, view.field)
+    require_surfaces(view, ilm, rpe)
+    return Retina(view, ilm, rpe)
+
+
+def find_retina(field: Field, zoom: Zoom) -> Retina:
+    """Bring a B-scan to the working grid, and trace its surfaces, even under a thick oedema.
+
+    Parameters
+    ----------
+    field : Field
+    zoom : Zoom
+
+    Returns
+    -------
+    Retina
+
+    Raises
+    ------
+    NoRetinaError
+        If the picture shows none.
+
+    Examples
+    --------
+    >>> from octfluid.phantom import make_phantom
+    >>> field = find_layered_field(make_phantom((1, 496, 512)).scan.pixels[0])
+    >>> retina = find_retina(field, Zoom(1, 1))
+    >>> bool((retina.ilm < retina.rpe).all())
+    True
+    """
+    rows, columns = field.image.shape
+    size = round(columns * zoom.lateral), round(rows * zoom.depth)
+    # A box filter would average some rows and not others, unless the zoom is a whole fraction.
+    resized = Image.fromarray(field.image).resize(size, Image.Resampling.BILINEAR)
+    view, ilm, rpe = trace(View(field, np.asarray(resized)))
+    return Retina(view, ilm, find_dim_rpe(view.image, field, ilm, rpe))

@@ -1,0 +1,93 @@
+"""The `ncm` method: its types, its use of neighbours, and its table."""
+
+import numpy as np
+import pytest
+from conftest import SHARED, dice, needs_shared
+from PIL import Image
+from scipy import ndimage
+
+from octfluid import Scan, segment
+from octfluid.core.geometry import Geometry
+from octfluid.core.lesions import IRF, SRF
+from octfluid.methods.band import Band
+from octfluid.methods.cues import find_cues
+from octfluid.methods.evidence import TABLE
+from octfluid.methods.subretinal import find_low_runs
+from octfluid.neutrosophic.likelihood import Clustering
+from octfluid.phantom import make_phantom
+from octfluid.retina.grid import Zoom
+from octfluid.retina.tracing import find_layered_field, find_retina
+
+
+def with_speckle(pixels, spread, seed=0):
+    noise = np.random.default_rng(seed).normal(size=pixels.shape)
+    noise = ndimage.gaussian_filter(noise, (0, 0.8, 0.6))
+    return (0.7 * pixels + 50 + spread * noise / noise.std()).clip(0, 254).astype(np.uint8)
+
+
+def band_of(phantom, zoom=(1, 1)):
+    return Band.of(find_retina(find_layered_field(phantom.scan.pixels[0]), Zoom(*zoom)))
+
+
+def test_the_table_weighs_every_cue_and_no_other(wet):
+    band = band_of(wet)
+    grey = band.grey()
+    assert find_cues(band, Clustering(grey, grey, grey), grey < 0).keys() == TABLE.irf.keys()
+    assert find_low_runs(band, grey).cues.keys() == TABLE.srf.keys()
+
+
+@pytest.mark.parametrize("zoom", [(1, 1), (0.8, 1.3)])
+def test_a_mask_comes_back_from_the_band_to_where_it_was(wet, zoom):
+    band, mask = band_of(wet, zoom), wet.labels[0] > 0
+    cells = band.take(band.retina.view.take(mask).astype(np.uint8))
+    restored = np.zeros_like(mask)
+    restored[band.window] = band.restore((255 * cells).astype(np.uint8)) > 127
+    assert dice(restored, mask) > 0.96
+    assert ndimage.center_of_mass(restored) == pytest.approx(ndimage.center_of_mass(mask), abs=0.4)
+
+
+def test_strong_speckle_keeps_the_fluid_and_its_types(wet):
+    labels = segment(with_speckle(wet.scan.pixels, 30), "ncm").labels
+    assert dice(labels == IRF, wet.labels == IRF) > 0.65
+    assert dice(labels == SRF, wet.labels == SRF) > 0.65
+
+
+def test_strong_speckle_leaves_a_dry_eye_dry(dry):
+    assert not segment(with_speckle(dry.scan.pixels, 30), "ncm").fluid.any()
+
+
+def test_neighbours_in_a_raster_steady_a_noisy_bscan(wet):
+    pixels = with_speckle(wet.scan.pixels.repeat(3, 0), 40)
+    clean = segment(wet.scan, "ncm").fluid[0]
+    raster, radial = (
+        segment(Scan(pixels, geometry=Geometry(pattern=pattern)), "ncm").fluid
+        for pattern in ("volume", "radial")
+    )
+    assert dice(raster[1], clean) > dice(radial[1], clean)
+
+
+def test_another_eye_in_the_stack_is_no_neighbour(wet):
+    other = make_phantom((1, 496, 512), seed=5).scan.pixels[0]
+    thinner = np.asarray(Image.fromarray(other).resize((512, 400)))
+    stack = np.stack([wet.scan.pixels[0], np.pad(thinner, ((96, 0), (0, 0)), mode="reflect")])
+    raster, radial = (
+        segment(Scan(stack, geometry=Geometry(pattern=pattern)), "ncm").labels
+        for pattern in ("volume", "radial")
+    )
+    assert np.array_equal(raster, radial)
+
+
+def test_an_rpe_shaded_by_oedema_is_still_found(wet):
+    pixels, depth = wet.scan.pixels[0].astype(float), np.arange(496)[:, None]
+    vitreous = pixels[:60].mean()
+    light = 1 - 0.8 * ((depth - wet.ilm[0] - 30) / 20).clip(0, 1)
+    swollen = wet.rpe[0] - wet.ilm[0] > 110
+    shaded = np.where(swollen, vitreous + (pixels - vitreous) * light, pixels)
+    assert np.median(np.abs(segment(shaded, "ncm").rpe - wet.rpe)[0, swollen]) < 4
+
+
+@needs_shared
+@pytest.mark.parametrize("name", ["CSR88", "CSR74", "CSR55"])
+def test_a_real_serous_detachment_is_srf(name):
+    labels = segment(SHARED / f"data/octid/CSR/{name}.jpeg", "ncm").labels
+    assert (labels == SRF).sum() > max(2000, 10 * (labels == IRF).sum())
