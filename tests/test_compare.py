@@ -179,6 +179,9 @@ def test_another_version_method_or_a_correction_is_no_change_in_the_eye(study, t
         other = edited_copy(study / "7_back", tmp_path / str(number), *edit)
         if "corrected" in reason:
             correct_result(other)
+            assert last_total(study / "0_baseline", other)["verdict"] == "decrease"
+            np.save(tmp_path / "mask.npy", with_fluid(eye(), 0.4).labels)
+            correct_result(other, tmp_path / "mask.npy")
         row = last_total(study / "0_baseline", other)
         assert (row["verdict"], row["reason"], row["change"]) == ("not comparable", reason, None)
 

@@ -26,9 +26,9 @@ Verdict = Literal["increase", "decrease", "within range", "not comparable"]
 NOT_COMPARABLE: Final = "not comparable"
 
 # A pocket may be called IRF in one scan and SRF in the next. So the limit of either type is at
-# least that for this share of all the fluid.
+# least that for this share of all the fluid. One pocket is much more of a B-scan than of a volume.
 FLUID_TYPES = tuple(lesion.key for lesion in LESION_CLASSES if lesion.is_fluid)
-RETYPED_SHARE = 0.04
+RETYPED_SHARE_OF_VOLUME, RETYPED_SHARE_OF_AREA = 0.05, 0.5
 MIN_SHARED = 0.5  # of the area that the visit that saw less did see
 SAME_WIDTH = 0.04  # the share by which B-scans that cannot be registered may differ in length
 # Across the B-scans, in depth and along them. Only the limit of a scan without a spacing rests on
@@ -50,10 +50,13 @@ class Measured:
     measurements : Measurements
     algorithm : Algorithm
     corrected : bool
+        Whether a grader has read it.
     version : str
         Of the octfluid that segmented it.
     volume : PlacedVolume or None
         Its place on the eye's grid, if it is a volume with a spacing.
+    edited : bool
+        Whether that grader changed its mask. An unchanged one is the automatic mask too.
     """
 
     name: str
@@ -64,6 +67,7 @@ class Measured:
     corrected: bool
     version: str
     volume: PlacedVolume | None
+    edited: bool = False
 
     @cached_property
     def figures(self) -> Mapping[Key, Figure]:
@@ -155,7 +159,9 @@ class Pair:
             "the method differs": before.algorithm.method != after.algorithm.method,
             "the model differs": before.algorithm.model_sha256 != after.algorithm.model_sha256,
             "the version of octfluid differs": before.version != after.version,
-            "only one visit was corrected": before.corrected != after.corrected,
+            "only one visit was corrected": (
+                before.corrected != after.corrected and (before.edited or after.edited)
+            ),
             "the scan pattern differs": before.geometry.pattern != after.geometry.pattern,
             "only one visit has a spacing": (
                 before.measurements.headline[0] != after.measurements.headline[0]
@@ -217,12 +223,10 @@ class Pair:
             *(visit.in_physical_units(visit.figures[key].unit) for visit in visits), strict=True
         )
         size = (shared.before + shared.after) / 2
-        if (
-            size
-            and kind in FLUID_TYPES
-            and isinstance(total := self._values((region, TOTAL)), Shared)
-        ):
-            size = max(size, RETYPED_SHARE * (total.before + total.after) / 2)
+        total = self._values((region, TOTAL)) if size and kind in FLUID_TYPES else None
+        if isinstance(total, Shared):
+            share = RETYPED_SHARE_OF_VOLUME if units[1] == "nL" else RETYPED_SHARE_OF_AREA
+            size = max(size, share * (total.before + total.after) / 2)
         repeat = Repeat(
             pair=f"{self.before.name}, {self.after.name}",
             region=region,

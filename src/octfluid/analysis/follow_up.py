@@ -201,14 +201,23 @@ def open_visits(
 ) -> tuple[tuple[Examination, ...], SharedGrid, list[Measured | None]]:
     """Open the figures of an eye's scans, and register them. One without figures gives None."""
     visits = tuple(visit.opened() for visit in listed)
-    grid = SharedGrid.of([v.measurements for v in visits], lambda at: visits[at].segmentation())
+    # A lone scan has nothing to be registered to, so its pixels are not opened.
+    figures = [visit.measurements if len(visits) > 1 else None for visit in visits]
+    grid = SharedGrid.of(figures, lambda at: visits[at].segmentation())
     measured: list[Measured | None] = [None] * len(visits)
     for index, (visit, volume) in enumerate(zip(visits, grid.volumes, strict=True)):
         if stored := visit.measured:
             record = stored.record
             measured[index] = Measured(
-                *(visit.name, record.geometry, record.shape, stored.measurements),
-                *(record.algorithm, stored.corrected, record.octfluid_version, volume),
+                name=visit.name,
+                geometry=record.geometry,
+                shape=record.shape,
+                measurements=stored.measurements,
+                algorithm=record.algorithm,
+                corrected=stored.corrected,
+                version=record.octfluid_version,
+                volume=volume,
+                edited=bool(record.correction and record.correction.changed_pixels),
             )
     return visits, grid, measured
 

@@ -27,17 +27,30 @@ MIN_SCALE = 0.25  # of the shipped limits; repeats that agree better are likely 
 
 
 class Repeat(NamedTuple):
-    """One figure in two scans of an eye that has not changed between them."""
+    """One figure in two scans of an eye that has not changed between them.
 
-    pair: str  # the same for all figures of these two scans
+    Attributes
+    ----------
+    pair : str
+        The same for all figures of these two scans.
+    region : str
+    figure : str
+        A key of `Repeatability.curves`.
+    size, difference : float
+        The mean of the two values, and the second less the first.
+    step_um : float
+        Their distances between B-scans, as a root mean square. 0 if they are not volumes.
+    poor : bool
+        Whether the quality of either is.
+    """
+
+    pair: str
     region: str
-    figure: str  # a key of `Repeatability.curves`
-    size: float  # the mean of the two values
+    figure: str
+    size: float
     difference: float
-    step_um: (
-        float  # their distances between B-scans, as a root mean square; 0 if they are not volumes
-    )
-    poor: bool  # whether the quality of either is
+    step_um: float
+    poor: bool
 
 
 class Curve(Model):
@@ -48,7 +61,7 @@ class Curve(Model):
     outline: NonNegativeFloat
     """Times the size: the outlines of many pockets, each of which errs by itself."""
     sampling: NonNegativeFloat
-    """Times the size and the square of the step in 0.1 mm: pockets that B-scans hit or miss."""
+    """Times the surface and the square of the step in 0.1 mm: what B-scans hit or miss."""
     proportion: NonNegativeFloat
     """Times the size, and then squared: what moves all outlines together, such as the signal."""
     pairs: int = 0
@@ -58,7 +71,8 @@ class Curve(Model):
     def terms(size: ArrayLike, step_um: ArrayLike) -> np.ndarray:
         """What the four parts are multiplied by, on the last axis."""
         size, step = np.broadcast_arrays(size, np.divide(step_um, REFERENCE_STEP_UM))
-        return np.stack([np.ones_like(step), size, size * step**2, size**2], axis=-1)
+        surface = size ** (2 / 3)  # of a lesion of that volume, but for a factor
+        return np.stack([np.ones_like(step), size, surface * step**2, size**2], axis=-1)
 
     def limit(self, size: ArrayLike, step_um: ArrayLike) -> np.ndarray:
         """The largest difference that two scans of an unchanged eye are expected to show."""
