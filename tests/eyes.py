@@ -16,7 +16,7 @@ from octfluid.methods.model import SHIPPED_MODEL, model_hash
 from octfluid.phantom import Disease, make_phantom
 
 SHAPE = (41, 160, 256)
-ARRAYS = ("labels", "doubt", "ilm", "rpe", "bruch", "flaws")
+ARRAYS = ("labels", "doubt", "ilm", "rpe", "bruch", "flaws", "mild_flaws")
 
 
 @cache

@@ -24,7 +24,7 @@ def error_um(result, centre):
 
 
 def part(result, bscans=slice(None), ascans=slice(None)):
-    names = ("labels", "doubt", "ilm", "rpe", "bruch", "flaws")
+    names = ("labels", "doubt", "ilm", "rpe", "bruch", "flaws", "mild_flaws")
     return replace(
         result,
         scan=Scan(result.scan.pixels[bscans, :, ascans], result.scan.spacing),
@@ -103,7 +103,7 @@ def test_the_confidence_falls_with_the_evidence():
         measure(result).grid
         for result in (clear, faint.as_segmentation(), without(clear, slice(9, 16)))
     )
-    assert sure.fovea_confidence > 0.95 > unsure.fovea_confidence > unseen.fovea_confidence == 0
+    assert sure.fovea_confidence > 0.99 > unsure.fovea_confidence > unseen.fovea_confidence == 0
     assert unseen.centred_on == "scan centre"
     assert measure(clear, (3, 4)).grid.fovea_confidence is None
 

@@ -16,11 +16,11 @@ from octfluid import Scan, measure
 from octfluid.core import quality
 from octfluid.measurement.etdrs import side_names
 from octfluid.measurement.figures import Measurements
-from octfluid.methods.pipeline import GREY_SCALE_UNDONE, Findings, Method, run_method
+from octfluid.methods.pipeline import Findings, Method, run_method
 from octfluid.phantom import Disease, make_phantom
 from octfluid.retina.field import find_field
 from octfluid.retina.fovea import find_fovea
-from octfluid.retina.grey_scale import find_power, undo_power
+from octfluid.retina.grey_scale import GREY_SCALE_UNDONE, find_power, undo_power
 from octfluid.retina.motion import find_displaced
 from octfluid.retina.presence import require_layers
 from octfluid.retina.quality import judge_bscan
@@ -73,6 +73,10 @@ def flawed(result, bscans=slice(None), ascans=slice(None), flaw=SHADOW):
     return replace(result, flaws=flaws, labels=labels)
 
 
+def hard_flaws(*arguments, **options):
+    return judge_bscan(*arguments, **options)[0]
+
+
 def noisy(pixels, deviation):
     return pixels + np.random.default_rng(0).normal(0, deviation, pixels.shape)
 
@@ -111,17 +115,83 @@ def test_only_a_wide_and_deep_shadow_is_a_flaw(line, light, width, is_flaw):
     assert not flaws[:180].any()
 
 
+@pytest.mark.parametrize(
+    ("spoil", "ascans", "flaw"),
+    [
+        (lambda pixels: pixels, slice(None), None),
+        (lambda pixels: noisy(pixels, 22), slice(None), quality.GRAINY),
+        (lambda pixels: noisy(pixels, 35), slice(180, 330), quality.GRAINY),
+        (lambda pixels: ndimage.gaussian_filter(pixels, (0, 1, 1.2)), slice(None), quality.SOFT),
+        (lambda pixels: ndimage.gaussian_filter(pixels, (0, 2, 2)), slice(180, 330), quality.SOFT),
+    ],
+)
+def test_a_mild_flaw_is_found_where_it_lies(line, spoil, flaw, ascans):
+    pixels = line.scan.pixels.astype(float)
+    pixels[..., ascans] = spoil(pixels)[..., ascans]
+    result = judged(line, pixels)
+    assert not result.flaws.any()
+    assert np.median(result.mild_flaws[0, 230:280]) == (flaw.number if flaw else 0)
+    assert result.mild_flaws[0, :100].any() == (bool(flaw) and ascans.start is None)
+
+
+def test_a_faint_shadow_is_a_mild_flaw(line):
+    pixels = line.scan.pixels.astype(float)
+    pixels[..., 200:300] *= 0.4
+    result = judged(line, pixels)
+    assert (result.mild_flaws[0, 200:300] == quality.DIM.number).all()
+    assert not (result.flaws.any() or result.mild_flaws[0, :180].any())
+
+
+def test_a_mild_flaw_costs_the_amounts_that_the_method_is_unsure_of(eye, clean):
+    """Here that is all of the SRF, and none of the IRF."""
+    unsure = replace(eye, doubt=np.uint8(255) * (eye.labels == 2))
+    assert measure(unsure).quality == "good"
+    grainy = replace(unsure, mild_flaws=np.full_like(eye.flaws, quality.GRAINY.number))
+    found = measure(grainy)
+    centre, middle = found.grid.zones["centre"], found.bscans[12]
+    assert (found.nl["srf"], centre.nl["srf"], middle.pixels["srf"], found.pockets) == (None,) * 4
+    assert found.withheld["srf"] == quality.GRAINY.cause
+    assert (found.nl["irf"], middle.pixels["irf"]) == (
+        clean.nl["irf"],
+        clean.bscans[12].pixels["irf"],
+    )
+    assert centre.thickness_um == clean.central_subfield_thickness_um
+    assert np.isfinite(found.maps.fluid_height).all()
+    assert found.quality_reasons[0].startswith("The picture is grainy (the whole scan)")
+    assert measure(grainy.correct(eye.labels)).nl["srf"].value == clean.nl["srf"].value
+
+
+def test_under_a_mild_flaw_an_eye_is_dry_only_if_nothing_is_in_doubt(eye):
+    mild = np.full_like(eye.flaws, quality.SOFT.number)
+    dry = replace(eye, labels=np.zeros_like(eye.labels), mild_flaws=mild)
+    assert measure(dry).fluid_nl == 0
+    assert measure(replace(dry, doubt=np.uint8(255) * eye.fluid)).fluid_nl is None
+
+
+def test_a_lone_blink_is_bridged_in_a_volume_but_not_in_a_sum_of_pixels():
+    def with_blink(disease):
+        whole = make_phantom((25, 240, 256), disease).as_segmentation()
+        blinked = flawed(whole, 12, flaw=quality.BLINK)
+        return measure(whole), measure(replace(blinked, readable=np.arange(25) != 12))
+
+    whole, found = with_blink(Disease(oedema=0))
+    assert found.nl["srf"].value == pytest.approx(whole.nl["srf"].value, rel=0.1)
+    assert (found.pixels["srf"], found.withheld["pixels"]) == (None, quality.BLINK.cause)
+    _, healthy = with_blink(Disease.none())
+    assert (healthy.fluid_nl, healthy.quality) == (0, "good")
+
+
 def test_a_retina_that_leaves_the_picture_is_cut_off_or_folded(line):
     pixels, surfaces = line.scan.pixels[0], np.array([line.ilm[0], line.rpe[0], line.bruch[0]])
     top = int(line.ilm.min()) + 25
     lost = line.ilm[0] < top
-    flaws = judge_bscan(find_field(pixels[top:]), *(surfaces - top).clip(0))
+    flaws = hard_flaws(find_field(pixels[top:]), *(surfaces - top).clip(0))
     assert (flaws[lost] == quality.CUT_OFF.number).all()
     assert not flaws[line.ilm[0] > top + 30].any()
-    folded = judge_bscan(find_field(pixels[top:]), *(surfaces - top).clip(0), folded=lost)
+    folded = hard_flaws(find_field(pixels[top:]), *(surfaces - top).clip(0), folded=lost)
     assert (folded[lost] == quality.FOLDED.number).all()
     bottom = int(np.median(line.bruch))
-    flaws = judge_bscan(find_field(pixels[:bottom]), *surfaces.clip(None, bottom))
+    flaws = hard_flaws(find_field(pixels[:bottom]), *surfaces.clip(None, bottom))
     assert (flaws[line.bruch[0] > bottom] == quality.CUT_OFF.number).all()
 
 
@@ -129,7 +199,7 @@ def test_a_retina_that_leaves_the_picture_is_cut_off_or_folded(line):
 def test_a_lit_stretch_without_a_retina_is_a_hole_or_unfamiliar(line, width, flaw):
     surfaces = np.array([line.ilm[0], line.rpe[0], line.bruch[0]])
     surfaces[:, 200 : 200 + width] = np.nan
-    assert judge_bscan(find_field(line.scan.pixels[0]), *surfaces).max() == flaw
+    assert hard_flaws(find_field(line.scan.pixels[0]), *surfaces).max() == flaw
 
 
 def test_padding_and_the_optic_disc_are_no_flaws():
@@ -140,7 +210,7 @@ def test_padding_and_the_optic_disc_are_no_flaws():
     )
     assert np.isnan(surfaces[1]).any()
     pixels[:, :30], pixels[:20], surfaces[:, :30] = 0, 255, np.nan
-    assert not judge_bscan(find_field(pixels), *surfaces).any()
+    assert not hard_flaws(find_field(pixels), *surfaces).any()
 
 
 @pytest.mark.parametrize("power", [2.5, 4])
@@ -153,6 +223,7 @@ def test_linear_pixels_are_shown_to_the_method_in_the_usual_greys(line, power):
     assert result.scan is linear
     assert GREY_SCALE_UNDONE in result.warnings
     assert not result.flaws.any()
+    assert (result.mild_flaws == quality.CORRECTED_GREYS.number).all()
 
 
 def test_linear_pixels_in_8_bits_cannot_show_that_an_eye_is_dry(line):
@@ -168,7 +239,7 @@ def test_a_black_vitreous_does_not_get_the_tissue_washed_out(line):
     clipped = (usual - 45.0).clip(0)
     corrected = undo_power(clipped, find_power(clipped[None]))
     before, after = (
-        find_signs(find_field(bscan), line.ilm[0], line.rpe[0], line.bruch[0]).tissue
+        find_signs(find_field(bscan), line.ilm[0], line.rpe[0], line.bruch[0]).texture.tissue
         for bscan in (usual, corrected)
     )
     assert after == pytest.approx(before, rel=0.25)
@@ -265,6 +336,7 @@ def test_a_study_says_why_and_a_grader_overrules(eye, tmp_path, monkeypatch):
     monkeypatch.setattr("octfluid.study.job.segment_scan", method)
     pixels, out = eye.scan.pixels.copy(), tmp_path / "out"
     pixels[..., 100:150] //= 8
+    pixels[..., 190:230] //= 3
     np.save(tmp_path / "eye.npy", pixels)
     octfluid.segment_study(tmp_path / "eye.npy", out, method="ncm", spacing=eye.scan.spacing.steps)
     row = summary(out)["eye"]
@@ -275,6 +347,7 @@ def test_a_study_says_why_and_a_grader_overrules(eye, tmp_path, monkeypatch):
     assert row["quality_reasons"] == " ".join(
         measure(octfluid.open_result(out / "eye")).quality_reasons
     )
+    assert (octfluid.open_result(out / "eye").mild_flaws[:, 210] == quality.DIM.number).any()
     for page in ("index.html", "eye/report.html"):
         assert "A shadow hides the retina" in (out / page).read_text(encoding="utf-8")
 

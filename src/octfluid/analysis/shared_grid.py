@@ -130,12 +130,10 @@ class PlacedVolume:
             np.dstack(np.meshgrid(np.arange(columns) * lateral, slices.positions))
         )
         zones = etdrs.zone_of_points(across=points[..., 1], along=points[..., 0])
-        places = ((zones * count + slices.bscans[:, None]) * columns + np.arange(columns)).ravel()
 
         def total(counted: np.ndarray) -> np.ndarray:
-            weights = (counted * (slices.widths * lateral)[:, None]).ravel()
-            sums = np.bincount(places, weights, minlength=(etdrs.ZONES + 1) * count * columns)
-            return sums.reshape(-1, count, columns)
+            areas = counted * (slices.widths * lateral)[:, None]
+            return etdrs.areas_by_zone(zones, slices, areas, count)
 
         seen = self.seen[slices.bscans] & slices.near[:, None]
         if also_seen_by is None:

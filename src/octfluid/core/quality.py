@@ -1,4 +1,7 @@
-"""The flaws that can make an A-scan unreadable, and the words for a scan's quality."""
+"""The flaws that an A-scan can have, and the words for a scan's quality.
+
+A flaw makes an A-scan unreadable. A mild flaw leaves it readable, but its outlines less exact.
+"""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -11,7 +14,7 @@ NO_FLAW = 0  # in a map of flaws, an A-scan that can be read
 
 @dataclass(frozen=True)
 class Flaw:
-    """One reason why an A-scan cannot be read.
+    """One reason why an A-scan cannot be read, or not exactly.
 
     Attributes
     ----------
@@ -23,12 +26,15 @@ class Flaw:
         A clause that says why a figure is withheld.
     spares_surfaces : bool
         Whether the surfaces, and so the thickness, can still be read where lesions cannot.
+    severity : float
+        For a mild flaw, how far it moves an outline, where a grainy picture has 1.
     """
 
     number: int
     name: str
     cause: str
     spares_surfaces: bool = False
+    severity: float = 1.0
 
     @property
     def key(self) -> str:
@@ -60,6 +66,16 @@ FLAWS = (
     NO_SIGNAL,
 )
 
+DIM = Flaw(11, "dim", "a faint shadow dims the retina", spares_surfaces=True)
+GRAINY = Flaw(12, "grainy", "the picture is grainy", spares_surfaces=True)
+SOFT = Flaw(13, "soft", "the picture is not quite sharp", spares_surfaces=True)
+LOST_GREYS = Flaw(14, "lost greys", "the darkest or brightest greys are lost", spares_surfaces=True)
+CORRECTED_GREYS = Flaw(
+    15, "corrected greys", "the grey scale had to be corrected", spares_surfaces=True, severity=0.6
+)
+
+MILD_FLAWS = (DIM, GRAINY, SOFT, LOST_GREYS, CORRECTED_GREYS)
+
 
 def flaw_of(number: int) -> Flaw:
     """Look up a value in a map of flaws.
@@ -78,7 +94,7 @@ def flaw_of(number: int) -> Flaw:
     >>> flaw_of(2).cause
     'a shadow hides the retina'
     """
-    return {flaw.number: flaw for flaw in FLAWS}[int(number)]
+    return {flaw.number: flaw for flaw in FLAWS + MILD_FLAWS}[int(number)]
 
 
 def hides_surfaces(flaws: np.ndarray) -> np.ndarray:

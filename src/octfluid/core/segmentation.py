@@ -9,7 +9,7 @@ from PIL import Image
 from octfluid.core.drawing import ShownInNotebooks, by_fluid, marked_bscan
 from octfluid.core.errors import OctfluidError
 from octfluid.core.lesions import PED, PED_CLASS, LesionClass, allowed_classes, is_fluid
-from octfluid.core.quality import FLAWS, NO_FLAW
+from octfluid.core.quality import FLAWS, MILD_FLAWS, NO_FLAW
 from octfluid.core.scan import Scan
 
 DOUBT_STEPS = 255  # the stored value of an indeterminacy of 1
@@ -73,6 +73,9 @@ class Segmentation(ShownInNotebooks):
     flaws : ndarray of uint8, (B-scan, A-scan)
         0 where an A-scan can be read, otherwise the number of a `core.quality.Flaw`. The labels and
         surfaces there are the method's best guess, on which `measure` bases no figure.
+    mild_flaws : ndarray of uint8, (B-scan, A-scan)
+        The same for flaws that leave an A-scan readable, but its outlines less exact. `measure`
+        withholds the amounts that are too small or too faint to bear that.
     predates_quality : bool
         True for a stored result of version 1. Its quality was never judged, so it has no flaws and
         keeps all its figures.
@@ -102,23 +105,26 @@ class Segmentation(ShownInNotebooks):
     flaws: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint8))
     automatic_ilm: np.ndarray | None = None
     predates_quality: bool = False
+    mild_flaws: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint8))
 
     def __post_init__(self) -> None:
         bscans, _, columns = self.scan.shape
         if not self.bruch.size:
             object.__setattr__(self, "bruch", np.full((bscans, columns), np.nan, np.float32))
-        if not self.flaws.any():
-            object.__setattr__(self, "flaws", np.zeros((bscans, columns), np.uint8))
         object.__setattr__(self, "warnings", tuple(self.warnings))
         for name in ("labels", "doubt", "automatic_labels"):
             self._check_and_freeze(name, self.scan.shape, np.uint8)
         for name in ("ilm", "rpe", "bruch", "automatic_ilm", "automatic_rpe", "automatic_bruch"):
             self._check_and_freeze(name, (bscans, columns), np.float32)
         self._check_and_freeze("readable", (bscans,), np.bool_)
-        self._check_and_freeze("flaws", (bscans, columns), np.uint8)
         self._check_label_numbers()
-        if not np.isin(self.flaws, [NO_FLAW, *(flaw.number for flaw in FLAWS)]).all():
-            raise OctfluidError(f"flaws may be 0 to {len(FLAWS)}; got {self.flaws.max()}")
+        for name, known in (("flaws", FLAWS), ("mild_flaws", MILD_FLAWS)):
+            if not getattr(self, name).any():
+                object.__setattr__(self, name, np.zeros((bscans, columns), np.uint8))
+            self._check_and_freeze(name, (bscans, columns), np.uint8)
+            numbers, found = [NO_FLAW, *(flaw.number for flaw in known)], getattr(self, name)
+            if (unknown := found[~np.isin(found, numbers)]).size:
+                raise OctfluidError(f"{name} may be one of {numbers}; got {unknown[0]}")
 
     def _check_and_freeze(self, name: str, shape: tuple[int, ...], kind: type) -> None:
         array = getattr(self, name)

@@ -141,26 +141,21 @@ def measure_zones(
     """
     step, depth, lateral = (float(step or 0) for step in geometry.spacing.steps)
     slices = slabs.slices(step)
-    zone_numbers = _zones_of_slices(slices, geometry, maps.thickness.shape, centre).ravel()
-
-    def integrate(values: np.ndarray) -> np.ndarray:
-        """Over the area of each zone in µm², of a value for each slice and A-scan."""
-        weighted = values * (slices.widths * lateral)[:, None]
-        return np.bincount(zone_numbers, weighted.ravel(), minlength=ZONES)[:ZONES]
+    zone_numbers = _zones_of_slices(slices, geometry, maps.thickness.shape, centre)
+    slice_areas = slices.widths * lateral
+    whole, near = (
+        areas_by_zone(zone_numbers, slices, each[:, None], len(maps.thickness))[:ZONES]
+        for each in (slice_areas, slice_areas * slices.near)
+    )
 
     def area_and_volume(thickness: np.ndarray | None) -> np.ndarray:
         """For each zone, the area in which a thickness is known and the tissue under it."""
         if thickness is None:
             return np.zeros((2, ZONES))
-        sliced = thickness[slices.bscans]
-        seen = np.isfinite(sliced) & slices.near[:, None]
-        return np.array([integrate(seen), integrate(np.where(seen, sliced, 0))])
+        return _integrate(np.array([np.isfinite(thickness), np.nan_to_num(thickness)]), near)
 
     to_rpe, to_bruch = area_and_volume(maps.thickness), area_and_volume(maps.thickness_bruch)
-    nl = {
-        key: np.array([integrate(bound[slices.bscans]) for bound in bounds]) * depth / UM3_PER_NL
-        for key, bounds in heights.items()
-    }
+    nl = {key: _integrate(bounds, whole) * depth / UM3_PER_NL for key, bounds in heights.items()}
     circle_areas = np.pi * np.square(RADII_UM)
     areas = np.concatenate([circle_areas[:1], np.repeat(np.diff(circle_areas) / SIDES, SIDES)])
 
@@ -211,11 +206,39 @@ def ascan_areas(
     step, _, lateral = (float(step or 0) for step in geometry.spacing.steps)
     slices = Slabs.of(geometry, np.ones(shape[0], bool)).slices(step)
     zone_numbers = _zones_of_slices(slices, geometry, shape, centre)
-    areas = np.zeros((ZONES + 1, *shape))
-    at = zone_numbers, slices.bscans[:, None], np.arange(shape[1])
-    np.add.at(areas, at, (slices.widths * lateral)[:, None])
+    areas = areas_by_zone(zone_numbers, slices, (slices.widths * lateral)[:, None], shape[0])
     zones = dict(zip(zone_names(geometry), areas[:ZONES], strict=True))
     return zones | {name: areas[:stop].sum(0) for name, stop in CIRCLES}
+
+
+def areas_by_zone(
+    zone_numbers: np.ndarray, slices: Slices, areas: np.ndarray, count: int
+) -> np.ndarray:
+    """Add up the slices that each A-scan stands for, zone by zone.
+
+    Parameters
+    ----------
+    zone_numbers, areas : ndarray, (slice, A-scan)
+        The areas may be a single column.
+    slices : Slices
+    count : int
+        The number of B-scans.
+
+    Returns
+    -------
+    ndarray, (zone, B-scan, A-scan)
+        The last zone is what lies outside the grid.
+    """
+    columns = zone_numbers.shape[1]
+    places = (zone_numbers * count + slices.bscans[:, None]) * columns + np.arange(columns)
+    weights = np.broadcast_to(areas, places.shape).ravel()
+    sums = np.bincount(places.ravel(), weights, minlength=(ZONES + 1) * count * columns)
+    return sums.reshape(-1, count, columns)
+
+
+def _integrate(maps: np.ndarray, areas: np.ndarray) -> np.ndarray:
+    """Each of several maps over each zone, as (map, zone)."""
+    return np.einsum("mba,zba->mz", maps.astype(float), areas)
 
 
 def zone_names(geometry: Geometry) -> list[str]:
@@ -238,7 +261,7 @@ def _zones_of_slices(
 
 def zone_of_points(across: np.ndarray, along: np.ndarray) -> np.ndarray:
     """The zone of each point, given in µm from the centre. Outside the grid it is `ZONES`."""
-    ring = np.searchsorted(RADII_UM, np.hypot(along, across))
+    ring = np.searchsorted(np.square(RADII_UM), along**2 + across**2)
     side = np.where(np.abs(across) > np.abs(along), across > 0, 2 + (along > 0))  # as side_names
     return np.where(ring == 0, 0, np.minimum(1 + SIDES * (ring - 1) + side, ZONES))
 

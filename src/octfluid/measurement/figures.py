@@ -8,7 +8,7 @@ that cannot be trusted is withheld: it keeps its key, is None, and has its cause
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from constantdict import constantdict
@@ -20,6 +20,7 @@ from octfluid.core.segmentation import read_only
 
 TOTAL = UNTYPED_FLUID.key  # the key of all fluid together, whatever its type
 CentredOn = Literal["fovea", "user", "scan centre"]
+Figure = TypeVar("Figure")
 
 
 class _Frozen:
@@ -147,11 +148,24 @@ class PedFigures(_Frozen):
 
 @dataclass(frozen=True)
 class BscanFigures(_Frozen):
-    """One B-scan's amounts. `doubtful_pixels` is the width of its range of total fluid."""
+    """One B-scan's amounts.
 
-    pixels: Mapping[str, int]
-    mm2: Mapping[str, float] | None
+    Attributes
+    ----------
+    pixels, mm2 : mapping of str to number
+        By class, and None where it is withheld. `mm2` needs a spacing.
+    doubtful_pixels : int
+        The width of the range of its total fluid.
+    """
+
+    pixels: Mapping[str, int | None]
+    mm2: Mapping[str, float | None] | None
     doubtful_pixels: int
+
+    def without(self, causes: Mapping[str, str]) -> "BscanFigures":
+        """The same with the classes withheld that have a cause."""
+        mm2 = self.mm2 and withhold(self.mm2, causes)
+        return replace(self, pixels=withhold(self.pixels, causes), mm2=mm2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -214,9 +228,9 @@ class Measurements(_Frozen):
         Pixels, areas in the plane of the B-scans summed over the B-scans, and volumes. The last
         two are None without the spacing that they need.
     bscans : tuple of BscanFigures
-        With None for each B-scan that is unreadable, or whose total fluid is withheld.
+        With None for each B-scan of which too much is unreadable to give its total fluid.
     pockets : Pockets or None
-        None if the total fluid is withheld.
+        None if they or the total fluid are withheld.
     grid : Grid or None
         It needs a volume with a spacing, as do `scanned_mm` and `scanned_mm2`.
     scanned_mm : (float, float) or None
@@ -228,7 +242,8 @@ class Measurements(_Frozen):
     ped : PedFigures or None
         None if PED was not assessed or is withheld, and in records of version 1.
     withheld : mapping of str to str
-        The cause for each class whose amounts in the whole scan are withheld.
+        The cause for each class whose amounts in the whole scan are withheld. It also has
+        "pockets" or "pixels" if those are withheld beside volumes that are given.
     quality : {"good", "poor"} or None
         Poor if any figure is withheld, or would be without a grader's reading. None in records of
         version 1.
@@ -357,7 +372,9 @@ class Measurements(_Frozen):
         )
 
 
-def withhold(amounts: Amounts, causes: Mapping[str, str]) -> Amounts:
+def withhold(
+    amounts: Mapping[str, Figure | None], causes: Mapping[str, str]
+) -> Mapping[str, Figure | None]:
     """The same amounts, with None for each class that has a cause."""
     return {key: None if key in causes else amount for key, amount in amounts.items()}
 

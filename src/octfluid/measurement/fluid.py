@@ -8,7 +8,7 @@ import numpy as np
 from octfluid.core.errors import OctfluidError
 from octfluid.core.geometry import AXES, Geometry
 from octfluid.core.lesions import PED_CLASS
-from octfluid.core.quality import NO_FLAW, hides_surfaces
+from octfluid.core.quality import FLAWS, NO_FLAW, hides_surfaces
 from octfluid.core.segmentation import Segmentation
 from octfluid.measurement.etdrs import Slabs, ascan_areas, measure_zones
 from octfluid.measurement.figures import (
@@ -25,7 +25,7 @@ from octfluid.measurement.figures import (
 from octfluid.measurement.pockets import measure_pockets
 from octfluid.measurement.ranges import HIGH, LOW, VALUE, lesion_heights
 from octfluid.measurement.reasons import NO_FOVEA, NO_FOVEA_REASON, flaw_reasons
-from octfluid.measurement.withholding import THICKNESS_KEYS, Risks, flaws_of
+from octfluid.measurement.withholding import PIXELS, POCKETS, THICKNESS_KEYS, Risks, flaws_of
 from octfluid.retina.fovea import find_fovea
 
 UM_PER_MM = 1000
@@ -109,14 +109,23 @@ def measure(result: Segmentation, fovea: Sequence[float] | None = None) -> Measu
 
 
 def _withhold_flawed(found: Measurements, result: Segmentation, risks: Risks) -> Measurements:
-    """Take out the figures that unreadable A-scans could have moved, unless a grader read them."""
+    """Take out the figures that flaws could have moved, unless a grader has read the scan."""
     if not risks.flaws.any():
         return found
-    causes, grid = risks.in_scan(), found.grid
+    of_pixels, grid = risks.in_scan(), found.grid
+    causes = risks.in_scan(bridged=True) if found.nl else of_pixels
+    if only_of_pixels := [cause for key, cause in of_pixels.items() if key not in causes]:
+        causes = causes | {PIXELS: only_of_pixels[0]}
+    if TOTAL not in causes and (cause := risks.for_pockets()):
+        causes = causes | {POCKETS: cause}
     if grid and grid.centred_on != "scan centre":
         areas = ascan_areas(result.scan.geometry, risks.flaws.shape, grid.centre)
+        error_um = risks.centre_error_um(areas["3mm"]) if grid.centred_on == "fovea" else 0
         zones, circles = (
-            {name: zone.without(risks.in_zone(areas[name])) for name, zone in group.items()}
+            {
+                name: zone.without(risks.in_zone(areas[name], error_um))
+                for name, zone in group.items()
+            }
             for group in (grid.zones, grid.circles)
         )
         grid = replace(grid, zones=zones, circles=circles)
@@ -125,16 +134,22 @@ def _withhold_flawed(found: Measurements, result: Segmentation, risks: Risks) ->
         return replace(found, quality_reasons=reasons)
     return replace(
         found,
-        pixels=withhold(found.pixels, causes),
-        mm2=found.mm2 and withhold(found.mm2, causes),
+        pixels=withhold(found.pixels, of_pixels),
+        mm2=found.mm2 and withhold(found.mm2, of_pixels),
         nl=found.nl and withhold(found.nl, causes),
-        bscans=tuple(None if TOTAL in risks.in_bscan(i) else b for i, b in enumerate(found.bscans)),
-        pockets=None if TOTAL in causes else found.pockets,
+        bscans=tuple(_trusted(bscan, risks.in_bscan(i)) for i, bscan in enumerate(found.bscans)),
+        pockets=None if TOTAL in causes or POCKETS in causes else found.pockets,
         grid=grid,
         ped=None if PED_CLASS.key in causes else found.ped,
         withheld=causes,
         quality_reasons=reasons,
     )
+
+
+def _trusted(bscan: BscanFigures | None, causes: Mapping[str, str]) -> BscanFigures | None:
+    """A B-scan counts as unreadable if more than a mild flaw costs it its total fluid."""
+    is_unreadable = any(causes.get(TOTAL) == flaw.cause for flaw in FLAWS)
+    return None if bscan is None or is_unreadable else bscan.without(causes)
 
 
 def _withhold_zones(found: Measurements, grid: Grid) -> Measurements:

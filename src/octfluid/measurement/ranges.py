@@ -94,12 +94,15 @@ def _classify_pixels(
     That is, by class, a mask of shape (3, pixel) for the value and the two ends of the range.
     """
     automatic = result.automatic
+    # Most of a B-scan is neither, so one quick pass finds the few pixels that need a closer look.
+    any_label = result.labels[index] | automatic.labels[index]
+    places = np.flatnonzero((result.doubt[index] >= DOUBTFUL) | (any_label > 0))
+    labels, own_labels = (each.labels[index].take(places) for each in (result, automatic))
+    rows, ascans = np.divmod(places, result.scan.shape[2])
+    doubts_ped = _doubts_ped(automatic, index)
+    limit = np.where((own_labels > 0) & doubts_ped, DOUBTFUL_IN_LESION, DOUBTFUL)
     # What a grader has changed is not in doubt.
-    in_lesion = DOUBTFUL_IN_LESION if _doubts_ped(automatic, index) else DOUBTFUL
-    limit = np.where(automatic.labels[index] > 0, np.uint8(in_lesion), np.uint8(DOUBTFUL))
-    in_doubt = (result.doubt[index] >= limit) & (result.labels[index] == automatic.labels[index])
-    rows, ascans = np.nonzero(in_doubt | (result.labels[index] > 0))
-    labels, doubtful = result.labels[index][rows, ascans], in_doubt[rows, ascans]
+    doubtful = (result.doubt[index].take(places) >= limit) & (labels == own_labels)
     fluid, ped = is_fluid(labels), labels == PED
     # The doubt is the method's, so it is placed by the method's surfaces and not by a grader's.
     ilm, rpe = automatic.ilm[index], automatic.rpe[index]
@@ -107,10 +110,16 @@ def _classify_pixels(
     def bounds(labelled: np.ndarray, doubted: np.ndarray) -> np.ndarray:
         return np.array([labelled, labelled & ~doubted, labelled | doubted])
 
+    def first_row(marked: np.ndarray) -> np.ndarray:
+        """Of each A-scan, and infinite where no pixel is marked."""
+        first = np.full(len(ilm), np.inf)
+        np.minimum.at(first, ascans[marked], rows[marked].astype(float))
+        return first
+
     about_ped = np.zeros_like(doubtful)
-    if _doubts_ped(automatic, index):
+    if doubts_ped:
         margin = PED_MARGIN * np.nanpercentile(rpe - ilm, UNSWOLLEN_PERCENTILE)
-        line = np.fmin(rpe, _first_row(automatic.labels[index] == PED)) - margin
+        line = np.fmin(rpe, first_row(own_labels == PED)) - margin
         about_ped = ~fluid & (rows >= line[ascans])
     masks = {
         TOTAL: bounds(fluid, doubtful & ~about_ped),
@@ -118,7 +127,7 @@ def _classify_pixels(
     }
     if result.typed:
         outer_retina = ilm + SUBRETINAL_DEPTH * (rpe - ilm)
-        line = np.fmin(outer_retina, _first_row(result.labels[index] == SRF) - SRF_MARGIN_PX)
+        line = np.fmin(outer_retina, first_row(labels == SRF) - SRF_MARGIN_PX)
         subretinal = np.where(fluid, labels == SRF, rows >= line[ascans])
         masks[IRF_CLASS.key] = masks[TOTAL] & ~subretinal
         masks[SRF_CLASS.key] = masks[TOTAL] & subretinal
@@ -132,8 +141,3 @@ def _doubts_ped(result: Segmentation, index: int) -> bool:
     """
     traced = np.isfinite(result.ilm[index] + result.rpe[index] + result.bruch[index])
     return result.algorithm.finds_ped and bool(traced.any())
-
-
-def _first_row(mask: np.ndarray) -> np.ndarray:
-    """The first marked row of each A-scan, NaN where there is none."""
-    return np.where(mask.any(0), mask.argmax(0), np.nan)

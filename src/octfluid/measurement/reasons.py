@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from octfluid.core.lesions import LESION_CLASSES
-from octfluid.core.quality import FLAWS
+from octfluid.core.quality import FLAWS, MILD_FLAWS
 from octfluid.measurement.figures import TOTAL, Grid
-from octfluid.measurement.withholding import THICKNESS_KEYS
+from octfluid.measurement.withholding import PIXELS, POCKETS, THICKNESS_KEYS
 
 NO_FOVEA = "the fovea could not be placed"
 NO_FOVEA_REASON = (
@@ -20,6 +20,7 @@ FIGURE_NAMES = (
     {TOTAL: "total fluid"}
     | {lesion.key: lesion.name for lesion in LESION_CLASSES}
     | dict.fromkeys(THICKNESS_KEYS, "thickness")
+    | {POCKETS: "the pockets", PIXELS: "the sums of pixels"}
 )
 
 
@@ -31,6 +32,7 @@ def flaw_reasons(
     Parameters
     ----------
     flaws : ndarray of uint8, (B-scan, A-scan)
+        Mild ones among them.
     withheld : mapping of str to str
         The causes for the whole scan, by class.
     grid : Grid or None
@@ -49,9 +51,10 @@ def flaw_reasons(
     ['A shadow hides the retina (25% of the scan). Withheld: SRF in the whole scan.']
     """
     reasons = []
-    for flaw in FLAWS:
+    for flaw in FLAWS + MILD_FLAWS:
         if costs := _costs(flaw.cause, withheld, grid):
-            what = f"{flaw.cause[0].upper()}{flaw.cause[1:]} ({_place(flaws == flaw.number)})."
+            what = f"{flaw.cause[0].upper()}{flaw.cause[1:]} ({_place(flaws == flaw.number)})"
+            what += ", which can move small or faint amounts." if flaw in MILD_FLAWS else "."
             reasons.append(what if overruled else f"{what} Withheld: {'; '.join(costs)}.")
     return [*reasons, OVERRULED] if reasons and overruled else reasons
 

@@ -1,28 +1,41 @@
-"""Decide which figures the unreadable parts of a scan leave standing.
+"""Decide which figures the flaws of a scan leave standing.
 
-A figure is withheld when what could lie in the unreadable A-scans of its region is more than a
-small share of it. So a shadow costs only the zones that it falls on, and a thin one costs nothing.
+A figure is withheld when the flaws in its region put more than a small share of it at risk. In an
+unreadable A-scan, that is all that could lie there. So a shadow costs only the zones that it falls
+on, and a thin one costs nothing. Under a mild flaw it is a part of what the method is unsure of. So
+a grainy picture costs a small, faint amount and leaves a large, clear one.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from constantdict import constantdict
 from scipy import ndimage
 
-from octfluid.core.quality import BLINK, NO_FLAW, flaw_of, hides_surfaces
+from octfluid.core.quality import BLINK, MILD_FLAWS, NO_FLAW, flaw_of, hides_surfaces
 from octfluid.core.segmentation import Segmentation
-from octfluid.measurement.ranges import VALUE
+from octfluid.measurement.figures import TOTAL
+from octfluid.measurement.ranges import HIGH, LOW, VALUE
 
+# The keys of a cause, beside those of the classes.
 THICKNESS_KEYS = ("thickness", "thickness_bruch")
+POCKETS, PIXELS = "pockets", "pixels"
 
 # A figure should lie within 15% of that of a flawless scan. The rest is left to the method's noise.
 MAX_SHARE_AT_RISK = 0.1
 # So little is never a cause, or the least flaw would withhold every figure of 0. It is one small
 # cyst in a B-scan (µm²) and in a zone (µm³), and a few in a volume.
-NEGLIGIBLE_UM2, NEGLIGIBLE_IN_ZONE_UM3, NEGLIGIBLE_UM3 = 2_000.0, 0.5e6, 2e6
+NEGLIGIBLE_UM2, NEGLIGIBLE_IN_ZONE_UM3, NEGLIGIBLE_UM3 = 2_000.0, 0.3e6, 1e6
 # Unread retina that is 40% thicker or thinner than the rest then moves the mean by 8%.
 MAX_UNREAD_SHARE_FOR_THICKNESS = 0.2
+# Any flaw splits and joins pockets. They are withheld if it touches more of the fluid than this.
+MAX_FLAWED_SHARE_FOR_POCKETS = 0.2
+
+# The shares of an amount's range that a mild flaw puts at risk: one that is each B-scan's own, and
+# so partly cancels in a volume, and one that moves all B-scans the same way. Both were set with
+# `python benchmarks/quality.py tuning`.
+RANGE_AT_RISK_BY_CHANCE, RANGE_AT_RISK_BY_BIAS = 0.27, 0.05
 
 SURROUNDINGS_UM = 300  # over which the readable A-scans beside a gap say what may lie in it
 # Further than this from any readable A-scan, a lesion could lie unseen. Rasters of 25 B-scans leave
@@ -32,13 +45,13 @@ UNSEEN_SLOPE, MAX_UNSEEN_HEIGHT_UM = 0.5, 150  # how high such a lesion is taken
 # The edges of a scan often fade or leave the picture, and seldom hold a lesion that does not reach
 # further in. This share at each edge is judged by its surroundings alone.
 END_SHARE = 0.15
-# In a zone, the neighbours of a lone missing B-scan stand in for it, and err by this share of it.
-BRIDGING_ERROR = 0.35
+# In a volume, the two neighbours of a lone missing B-scan stand in for it. They err by a share of
+# what it may hold, and by a share of their difference, which is large where cysts are small.
+BRIDGING_ERROR, BRIDGING_ERROR_OF_DIFFERENCE = 0.2, 0.5
+# The fovea is found about this far off when some of the central 3 mm cannot be seen.
+CENTRE_ERROR_UM, MIN_UNSEEN_SHARE_FOR_CENTRE = 40, 0.03
 # The size of a scan that has no spacing, as (across the B-scans, depth, along them).
 USUAL_EXTENT_UM = (6000.0, 2000.0, 6000.0)
-
-# Sums a value for each A-scan over a region, in µm of width or µm² of area.
-Integral = Callable[[np.ndarray], float]
 
 
 def flaws_of(result: Segmentation) -> np.ndarray:
@@ -49,15 +62,22 @@ def flaws_of(result: Segmentation) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Risks:
-    """What the unreadable A-scans of one scan may hide. Each array is (B-scan, A-scan).
+    """How far the flaws of one scan may have moved its lesions. Each array is (B-scan, A-scan).
 
     Attributes
     ----------
     flaws : ndarray of uint8
-    found_um, at_risk_um : mapping of str to ndarray
-        For each class, its height as it was found, and how far off that may be.
-    bridged : ndarray of bool
-        The lone B-scans without a retina, whose neighbours stand in for them.
+        With the mild ones.
+    found_um : mapping of str to ndarray
+        For each class, its height as it was found.
+    hidden_um : mapping of str to ndarray
+        The height that it may have in each unreadable A-scan, and 0 in the others.
+    bridged_um : mapping of str to ndarray
+        The same, but in a lone missing B-scan only the error of its neighbours' stand-in.
+    unsure_um : mapping of str to ndarray
+        The width of its range times the severity of the mild flaw, and 0 without one.
+    is_lone : ndarray of bool, (B-scan,)
+        The missing B-scans of a volume that lie between two readable ones.
     steps_um : (float, float, float)
         The spacing, or the usual one for a scan of this size. It only weighs risks, and never
         enters a figure.
@@ -77,8 +97,10 @@ class Risks:
 
     flaws: np.ndarray
     found_um: Mapping[str, np.ndarray]
-    at_risk_um: Mapping[str, np.ndarray]
-    bridged: np.ndarray
+    hidden_um: Mapping[str, np.ndarray]
+    bridged_um: Mapping[str, np.ndarray]
+    unsure_um: Mapping[str, np.ndarray]
+    is_lone: np.ndarray
     steps_um: tuple[float, float, float]
     is_volume: bool
 
@@ -89,58 +111,116 @@ class Risks:
         sizes = zip(scan.spacing.steps, USUAL_EXTENT_UM, scan.shape, strict=True)
         across, depth, along = (step or extent / count for step, extent, count in sizes)
         is_volume = scan.geometry.pattern == "volume"
+        unread = flaws != NO_FLAW
+        severity = ~unread * sum(f.severity * (result.mild_flaws == f.number) for f in MILD_FLAWS)
+        readable = np.pad(result.readable, 1)
+        is_lone = readable[:-2] & ~result.readable & readable[2:] & is_volume
+
         found = {key: bounds[VALUE] * depth for key, bounds in heights.items()}
+        unsure = {key: (ends[HIGH] - ends[LOW]) * depth * severity for key, ends in heights.items()}
         # The lines of a star or a circle are no guide to each other.
         steps = (across if is_volume else along * scan.shape[2], along)
-        at_risk = _heights_at_risk(found, flaws != NO_FLAW, steps, is_volume)
-        wider_gaps = ndimage.binary_opening(~result.readable, [True, True])
-        bridged = np.broadcast_to((~result.readable & ~wider_gaps)[:, None], flaws.shape)
-        return cls(flaws, found, at_risk, bridged, (across, depth, along), is_volume)
+        hidden = _hidden_heights(found, unread, is_lone, steps, is_volume)
+        bridged = {key: _bridged_heights(found[key], hidden[key], is_lone) for key in found}
+        return cls(
+            flaws=np.where(unread, flaws, result.mild_flaws),
+            found_um=constantdict(found),
+            hidden_um=constantdict(hidden),
+            bridged_um=constantdict(bridged),
+            unsure_um=constantdict(unsure),
+            is_lone=is_lone,
+            steps_um=(across, depth, along),
+            is_volume=is_volume,
+        )
 
-    def in_scan(self) -> dict[str, str]:
-        """For each class whose amount in the whole scan is withheld, the cause."""
+    def in_scan(self, *, bridged: bool = False) -> dict[str, str]:
+        """For each class whose amount in the whole scan is withheld, the cause.
+
+        Volumes are `bridged` over a missing B-scan, and sums of pixels are not.
+        """
         across, _, along = self.steps_um
-        if self.is_volume:
-            return self._lesions(lambda values: values.sum() * across * along, NEGLIGIBLE_UM3)
-        return self._lesions(lambda values: values.sum() * along, NEGLIGIBLE_UM2)
+        if not self.is_volume:
+            return self._causes(along, NEGLIGIBLE_UM2)
+        return self._causes(across * along, NEGLIGIBLE_UM3, bridged=bridged)
 
     def in_bscan(self, index: int) -> dict[str, str]:
         """The same for one B-scan."""
         if not self.flaws[index].any():
             return {}
-        return self._lesions(lambda values: values.sum() * self.steps_um[2], NEGLIGIBLE_UM2, index)
+        return self._causes(self.steps_um[2], NEGLIGIBLE_UM2, slice(index, index + 1))
 
-    def in_zone(self, areas_um2: np.ndarray) -> dict[str, str]:
+    def centre_error_um(self, areas_um2: np.ndarray) -> float:
+        """How far the flaws may have moved the fovea, given the areas of the central 3 mm."""
+        unseen = (hides_surfaces(self.flaws) * areas_um2).sum()
+        return CENTRE_ERROR_UM if unseen > MIN_UNSEEN_SHARE_FOR_CENTRE * areas_um2.sum() else 0
+
+    def in_zone(self, areas_um2: np.ndarray, centre_error_um: float = 0) -> dict[str, str]:
         """The same for a zone and its thicknesses, given each A-scan's area within the zone."""
-
-        def integral(values: np.ndarray) -> float:
-            return float((values * areas_um2).sum())
-
-        weights = np.where(self.bridged, BRIDGING_ERROR, 1)
-        causes = self._lesions(integral, NEGLIGIBLE_IN_ZONE_UM3, weights=weights)
-        unread = hides_surfaces(self.flaws) * weights
-        if integral(unread) > MAX_UNREAD_SHARE_FOR_THICKNESS * areas_um2.sum():
-            causes |= dict.fromkeys(THICKNESS_KEYS, _main_cause(self.flaws, unread, integral))
-        return causes
-
-    def _lesions(
-        self,
-        integral: Integral,
-        negligible: float,
-        bscans: int | slice = slice(None),
-        weights: np.ndarray | float = 1.0,
-    ) -> dict[str, str]:
         causes = {}
-        for key, heights in self.at_risk_um.items():
-            at_risk, found = (heights * weights)[bscans], integral(self.found_um[key][bscans])
-            if integral(at_risk) > max(MAX_SHARE_AT_RISK * found, negligible):
-                causes[key] = _main_cause(self.flaws[bscans], at_risk, integral)
+        if self.flaws[areas_um2 > 0].any():
+            bscans = np.flatnonzero(areas_um2.any(1))
+            flaws, areas = self.flaws[bscans], areas_um2[bscans]
+            causes = self._causes(areas, NEGLIGIBLE_IN_ZONE_UM3, bscans, bridged=True)
+            weights = np.where(self.is_lone[bscans, None], BRIDGING_ERROR, 1)
+            unread = hides_surfaces(flaws) * weights * areas
+            if unread.sum() > MAX_UNREAD_SHARE_FOR_THICKNESS * areas.sum():
+                causes |= dict.fromkeys(THICKNESS_KEYS, _main_cause(flaws, unread))
+        return self._moved_with_centre(areas_um2, centre_error_um) | causes
+
+    def _moved_with_centre(self, areas_um2: np.ndarray, error_um: float) -> dict[str, str]:
+        """The classes that lie so near a zone's border that an error of its centre matters."""
+        if not error_um:
+            return {}
+        across, _, along = self.steps_um
+        borders = np.gradient(areas_um2, across, along)  # the area gained for each µm of shift
+        causes = {}
+        for key, found in self.found_um.items():
+            heights = np.where(self.is_lone[:, None], _mean_of_neighbours(found), found)
+            moved = error_um * np.hypot(*((heights * border).sum() for border in borders))
+            if moved > max(MAX_SHARE_AT_RISK * (heights * areas_um2).sum(), NEGLIGIBLE_IN_ZONE_UM3):
+                causes[key] = _main_cause(self.flaws, hides_surfaces(self.flaws))
+        return causes
+
+    def for_pockets(self) -> str | None:
+        """Why the number of pockets and the size of the largest are withheld, if they are."""
+        found = self.found_um[TOTAL]
+        touched = np.where(self.flaws == NO_FLAW, 0, np.maximum(found, self.hidden_um[TOTAL]))
+        if found.any() and touched.sum() > MAX_FLAWED_SHARE_FOR_POCKETS * found.sum():
+            return _main_cause(self.flaws, touched)
+        return None
+
+    def _causes(
+        self,
+        extents: np.ndarray | float,
+        negligible: float,
+        bscans: np.ndarray | slice = slice(None),
+        *,
+        bridged: bool = False,
+    ) -> dict[str, str]:
+        """Judge each class in some B-scans, given the width or the area of each A-scan."""
+        causes = {}
+        for key, found in self.found_um.items():
+            allowed = max(MAX_SHARE_AT_RISK * (found[bscans] * extents).sum(), negligible)
+            hidden = (self.bridged_um if bridged else self.hidden_um)[key][bscans] * extents
+            unsure = self.unsure_um[key][bscans] * extents
+            at_risk = hidden + unsure * _share_at_risk(unsure.sum(1))
+            if at_risk.sum() > allowed:
+                causes[key] = _main_cause(self.flaws[bscans], at_risk)
         return causes
 
 
-def _heights_at_risk(
+def _share_at_risk(ranges: np.ndarray) -> float:
+    """Of the sum of several B-scans' ranges. Errors that are independent add up as squares."""
+    if not ranges.any():
+        return 0.0
+    by_chance = RANGE_AT_RISK_BY_CHANCE * np.linalg.norm(ranges) / ranges.sum()
+    return float(np.hypot(by_chance, RANGE_AT_RISK_BY_BIAS))
+
+
+def _hidden_heights(
     found_um: Mapping[str, np.ndarray],
     unread: np.ndarray,
+    is_lone: np.ndarray,
     steps_um: tuple[float, float],
     is_volume: bool,
 ) -> dict[str, np.ndarray]:
@@ -148,23 +228,43 @@ def _heights_at_risk(
     if unread.all() or not unread.any():
         return {key: (found + MAX_UNSEEN_HEIGHT_UM) * unread for key, found in found_um.items()}
     distance, nearest = ndimage.distance_transform_edt(unread, steps_um, return_indices=True)
+    window = [2 * round(SURROUNDINGS_UM / 2 / step) + 1 for step in steps_um]
+
+    def nearby(values: np.ndarray) -> np.ndarray:
+        """The mean round the readable A-scan that is nearest to each unread one."""
+        return ndimage.uniform_filter(np.where(unread, 0.0, values), window)[tuple(nearest)]
+
+    read_share = nearby(np.ones(unread.shape))
+    beside = {key: nearby(found) / read_share for key, found in found_um.items()}
+
     unseen = (UNSEEN_SLOPE * (distance - UNSEEN_FROM_UM)).clip(0, MAX_UNSEEN_HEIGHT_UM)
     end = round(END_SHARE * unread.shape[1])
     unseen[:, :end] = unseen[:, unread.shape[1] - end :] = 0
     if is_volume:
         end = int(END_SHARE * len(unread))
         unseen[:end] = unseen[len(unread) - end :] = 0
-
-    window = [2 * round(SURROUNDINGS_UM / 2 / step) + 1 for step in steps_um]
-    read_share = ndimage.uniform_filter((~unread).astype(float), window)[tuple(nearest)]
-    at_risk = {}
+    # A lone missing B-scan may hold a lesion of any class, but none higher than those beside it.
+    highest_beside = np.max(list(beside.values()), axis=0)
+    hidden = {}
     for key, found in found_um.items():
-        beside = ndimage.uniform_filter(np.where(unread, 0.0, found), window)[tuple(nearest)]
-        at_risk[key] = (np.maximum(found, beside / read_share) + unseen) * unread
-    return at_risk
+        likely = np.maximum(found, beside[key])
+        at_most = np.where(is_lone[:, None], np.maximum(likely, highest_beside), np.inf)
+        hidden[key] = np.minimum(likely + unseen, at_most) * unread
+    return hidden
 
 
-def _main_cause(flaws: np.ndarray, at_risk: np.ndarray, integral: Integral) -> str:
+def _bridged_heights(found: np.ndarray, hidden: np.ndarray, is_lone: np.ndarray) -> np.ndarray:
+    """The hidden heights, with each lone B-scan's lowered to the error of bridging it."""
+    bridged, lone = hidden.copy(), np.flatnonzero(is_lone)
+    difference = np.abs(found[lone + 1] - found[lone - 1])
+    bridged[lone] = BRIDGING_ERROR * hidden[lone] + BRIDGING_ERROR_OF_DIFFERENCE * difference
+    return bridged
+
+
+def _mean_of_neighbours(heights: np.ndarray) -> np.ndarray:
+    return ndimage.correlate1d(heights, [0.5, 0, 0.5], axis=0)
+
+
+def _main_cause(flaws: np.ndarray, at_risk: np.ndarray) -> str:
     """The cause of the flaw that puts most at risk."""
-    numbers = np.unique(flaws[flaws != NO_FLAW])
-    return flaw_of(max(numbers, key=lambda number: integral(at_risk * (flaws == number)))).cause
+    return flaw_of(int(np.bincount(flaws.ravel(), at_risk.ravel()).argmax())).cause

@@ -8,21 +8,15 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from octfluid.core.errors import NoRetinaError
-from octfluid.core.lesions import is_fluid
 from octfluid.core.parallel import map_with_neighbours
-from octfluid.core.quality import BLINK, GREY_SCALE, MOTION, NO_FLAW, hides_surfaces
+from octfluid.core.quality import BLINK
 from octfluid.core.scan import Scan
 from octfluid.core.segmentation import Algorithm, Segmentation
 from octfluid.retina.field import Field, find_field
-from octfluid.retina.grey_scale import find_power, has_lost_darks, undo_power
-from octfluid.retina.motion import find_displaced
-from octfluid.retina.quality import judge_bscan
+from octfluid.retina.grey_scale import in_usual_greys
+from octfluid.retina.quality import judge_bscan, judge_scan
 
 MIN_READABLE_SHARE = 0.5  # a volume with no more readable B-scans than this fails
-# Without the darkest greys small cysts are lost. That matters unless this much of the retina is
-# fluid, as in a large oedema.
-MIN_FLUID_WITHOUT_DARKS = 0.03
-GREY_SCALE_UNDONE = "The grey scale was not the usual one, and was corrected before segmenting."
 
 Plan = TypeVar("Plan")
 Evidence = TypeVar("Evidence")
@@ -99,7 +93,7 @@ def run_method(method: Method[Plan, Evidence], scan: Scan, threads: int | None) 
     -------
     Segmentation
         A B-scan without a retina is marked as unreadable: it is missing, not dry. Its
-        `flaws` mark the A-scans that cannot be read.
+        `flaws` mark the A-scans that cannot be read, and `mild_flaws` those read inexactly.
 
     Raises
     ------
@@ -107,8 +101,7 @@ def run_method(method: Method[Plan, Evidence], scan: Scan, threads: int | None) 
         If half or more of the B-scans are unreadable.
     """
     count, _, columns = scan.shape
-    power = find_power(scan.pixels)
-    usual = scan if power == 1 else _in_usual_greys(scan, power)
+    usual, power = in_usual_greys(scan)  # the result keeps the scan's own pixels
     plan = method.prepare(usual)
     causes: dict[int, str] = {}
 
@@ -122,6 +115,7 @@ def run_method(method: Method[Plan, Evidence], scan: Scan, threads: int | None) 
     labels, doubt = np.zeros(scan.shape, np.uint8), np.zeros(scan.shape, np.uint8)
     ilm, rpe, bruch = (np.full((count, columns), np.nan, np.float32) for _ in range(3))
     flaws = np.full((count, columns), BLINK.number, np.uint8)
+    mild_flaws = np.zeros_like(flaws)
 
     def decode(index: int, evidence: Sequence[Evidence | None]) -> None:
         if evidence[index] is None:
@@ -131,7 +125,7 @@ def run_method(method: Method[Plan, Evidence], scan: Scan, threads: int | None) 
         ilm[index], rpe[index], bruch[index] = found.ilm, found.rpe, found.bruch
         surfaces = ilm[index], rpe[index], bruch[index]
         field = found.field or find_field(usual.pixels[index])
-        flaws[index] = judge_bscan(field, *surfaces, found.folded)
+        flaws[index], mild_flaws[index] = judge_bscan(field, *surfaces, found.folded)
 
     map_with_neighbours(predict, decode, count, method.reach, threads)
     readable = np.array([index not in causes for index in range(count)])
@@ -139,20 +133,11 @@ def run_method(method: Method[Plan, Evidence], scan: Scan, threads: int | None) 
         where = f" in {len(causes)} of {count} B-scans" if count > 1 else ""
         raise NoRetinaError(f"no retina found{where}: {causes[min(causes)]}")
 
-    if has_lost_darks(scan.pixels, power) and (
-        np.count_nonzero(is_fluid(labels)) < MIN_FLUID_WITHOUT_DARKS * np.nansum(rpe - ilm)
-    ):
-        flaws[flaws == NO_FLAW] = GREY_SCALE.number
-    if scan.geometry.pattern == "volume":
-        thickness = np.where(hides_surfaces(flaws), np.nan, np.fmax(rpe, bruch) - ilm)
-        flaws[find_displaced(thickness, scan.geometry.bscan_positions(count))] = MOTION.number
     warnings = list(method.warnings)
-    if power != 1:
-        warnings.append(GREY_SCALE_UNDONE)
     if causes:
         numbers = ", ".join(str(index + 1) for index in sorted(causes))
         warnings.append(f"No retina was found in B-scan {numbers}: counted as missing, not as dry.")
-    return Segmentation(
+    result = Segmentation(
         scan,
         method.algorithm,
         labels,
@@ -163,12 +148,6 @@ def run_method(method: Method[Plan, Evidence], scan: Scan, threads: int | None) 
         tuple(warnings),
         bruch=bruch,
         flaws=flaws,
+        mild_flaws=mild_flaws,
     )
-
-
-def _in_usual_greys(scan: Scan, power: float) -> Scan:
-    """What the method is shown. The result keeps the scan's own pixels."""
-    pixels = np.empty(scan.shape, np.uint8)
-    for index, bscan in enumerate(scan.pixels):
-        pixels[index] = undo_power(bscan, power)
-    return Scan(pixels, geometry=scan.geometry)
+    return judge_scan(result, power)

@@ -11,8 +11,7 @@ from scipy import ndimage
 from octfluid.retina.projection import CELL_UM, Projection, blur, in_units_of
 
 # Bands of depth in µm from the RPE's outer edge. Negative is over it.
-RPE_UM, OUTER_NUCLEAR_UM, CHOROID_UM = (-28, 0), (-150, -90), (40, 120)
-FIBRES_UM = (12, 100)  # from the ILM. Only near the disc do the nerve fibres fill this band
+OUTER_NUCLEAR_UM, CHOROID_UM = (-150, -90), (40, 120)
 MIN_RPE_CONTRAST = 0.15  # of the RPE's usual brightness, over the brighter of its neighbours
 MIN_PED_UM = 20  # of height
 MIN_OEDEMA_UM = 450  # of thickness
@@ -40,11 +39,10 @@ def lacks_rpe(projection: Projection) -> np.ndarray:
     ndarray of bool
         A map of the cells.
     """
-    result = projection.result
-    rpe, over, under = (
-        projection.brightness(result.rpe, band) for band in (RPE_UM, OUTER_NUCLEAR_UM, CHOROID_UM)
-    )
-    contrast = np.minimum(in_units_of(rpe - over, rpe), in_units_of(rpe - under, rpe))
+    result, rpe = projection.result, projection.rpe
+    over = projection.brightness(result.rpe, OUTER_NUCLEAR_UM)
+    under = projection.brightness(result.rpe, CHOROID_UM)
+    contrast = in_units_of(rpe - np.maximum(over, under), rpe)
     # The RPE is also hard to see over a PED, under thick oedema, and in atrophy, which lets the
     # light through to the choroid. A method that traces Bruch's membrane tells those from the disc.
     is_diseased = (
@@ -82,8 +80,7 @@ def find_disc(projection: Projection, without_rpe: np.ndarray) -> np.ndarray:
     """
     side = round(MIN_DISC_WIDTH_UM / CELL_UM)
     patches, count = ndimage.label(ndimage.grey_opening(without_rpe, side))
-    inner = projection.brightness(projection.result.ilm, FIBRES_UM)
-    rpe = projection.brightness(projection.result.rpe, RPE_UM)
+    inner, rpe = projection.inner_layers, projection.rpe
     fibres = np.fmax(
         in_units_of(inner, inner) / MIN_FIBRES_TO_INNER_LAYERS,
         in_units_of(inner, rpe) / MIN_FIBRES_TO_RPE,

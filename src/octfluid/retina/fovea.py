@@ -15,11 +15,10 @@ import numpy as np
 from scipy import ndimage, special
 
 from octfluid.core.segmentation import Segmentation
-from octfluid.retina.disc import RPE_UM, find_disc, lacks_rpe
+from octfluid.retina.disc import find_disc, lacks_rpe
 from octfluid.retina.projection import CELL_UM, Projection, blur, in_units_of, typical
 
 # Bands of depth under the ILM, in µm. They are named for what lies there beside the fovea.
-INNER_LAYERS_UM = (12, 100)
 GANGLION_UM, PLEXIFORM_UM, NUCLEAR_UM = (8, 48), (56, 100), (100, 150)
 MAX_BRIGHTNESS = 1.6  # of the inner layers' usual brightness, so that exudates count for little
 ABSENT_BRIGHTNESS = 0.5  # in the same unit: that of the outer nuclear layer at a healthy fovea
@@ -50,7 +49,9 @@ DOME = Sign(weight=0.05, limit=150)  # µm of height
 DARKNESS_FOR_DOME, DARKNESS_FOR_PIT = 0.3, 0.15
 # A cup is a dark pit too. This holds even where `find_disc` is not sure that it is one.
 NO_RPE_LOG_ODDS, NO_RPE_UM = -14.0, 400  # for no RPE at all within a Gaussian of this deviation
-NO_FOVEA_LOG_ODDS = 2.5  # the sum that the signs must pass to speak for a fovea at all
+# The sum that the signs must pass to speak for a fovea at all, by the scan's shorter side. A narrow
+# scan can miss the fovea, while one that takes in the whole macula hardly can.
+SHORTER_SIDES_UM, NO_FOVEA_LOG_ODDS = (4000, 4800), (2.5, 0.0)
 HIDDEN_FOVEA_LOG_ODDS = 7.0  # what a faint fovea would have shown where a flaw hides the retina
 
 # Most eyes fixate near the scan's centre, and some far from it: (share of eyes, deviation in µm).
@@ -111,7 +112,9 @@ def find_fovea(result: Segmentation) -> Fovea | None:
     unjudged = np.isnan(log_odds)
     log_odds[unjudged] = -np.inf
     hidden = np.isnan(projection.to_map(np.ones(result.ilm.shape)))
-    elsewhere = [NO_FOVEA_LOG_ODDS, *(HIDDEN_FOVEA_LOG_ODDS + log_prior[hidden])]
+    shorter_side_um = min(projection.bscans_um[-1], projection.ascans_um[-1])
+    not_scanned = np.interp(shorter_side_um, SHORTER_SIDES_UM, NO_FOVEA_LOG_ODDS)
+    elsewhere = [not_scanned, *(HIDDEN_FOVEA_LOG_ODDS + log_prior[hidden])]
     probability = np.exp(log_odds - special.logsumexp(np.append(log_odds, elsewhere)))
 
     row, column = np.unravel_index(blur(probability, SPOT_UM).argmax(), probability.shape)
@@ -131,9 +134,7 @@ def find_fovea(result: Segmentation) -> Fovea | None:
 
 def _log_odds(projection: Projection) -> np.ndarray:
     """What the signs say of each cell. NaN where a fovea could not be seen."""
-    result = projection.result
-    inner = projection.brightness(result.ilm, INNER_LAYERS_UM)
-    rpe = projection.brightness(result.rpe, RPE_UM)
+    result, inner, rpe = projection.result, projection.inner_layers, projection.rpe
 
     def darkness(band: np.ndarray, reference: np.ndarray) -> np.ndarray:
         relative = in_units_of(band, reference).clip(0, MAX_BRIGHTNESS)
@@ -157,7 +158,8 @@ def _log_odds(projection: Projection) -> np.ndarray:
     whole_um = projection.to_map(
         (np.fmax(result.rpe, result.bruch) - result.ilm) * projection.depth_um
     )
-    swelling = in_units_of(blur(whole_um, SWELLING_UM), whole_um.reshape(1, -1)) - 1
+    known_um = whole_um[whole_um > 0]
+    swelling = blur(whole_um, SWELLING_UM) / (np.median(known_um) if known_um.size else np.nan) - 1
     pit_um = _dip(thickness_um, PIT_RING_UM).clip(0, PIT.limit)
     dome_um = np.nan_to_num(_dip(-thickness_um, DOME_RING_UM)).clip(0, DOME.limit)
     signs = (
@@ -182,8 +184,10 @@ def _dip(cells: np.ndarray, radius_um: float) -> np.ndarray:
     """
     smooth = blur(cells, SPOT_UM)
     angles = np.linspace(0, 2 * np.pi, RING_POINTS, endpoint=False)
-    shifts = np.rint(radius_um / CELL_UM * np.column_stack([np.sin(angles), np.cos(angles)]))
-    ring = np.array([ndimage.shift(smooth, shift, order=0, cval=np.nan) for shift in shifts])
+    reach, (rows, columns) = round(radius_um / CELL_UM), smooth.shape
+    padded = np.pad(smooth, reach, constant_values=np.nan)
+    corners = np.rint(reach * (1 + np.column_stack([np.sin(angles), np.cos(angles)]))).astype(int)
+    ring = np.array([padded[top : top + rows, left : left + columns] for top, left in corners])
     lowest, second_lowest = np.sort(ring, axis=0)[:2]
     mostly_scanned = np.isfinite(ring).sum(0) >= RING_POINTS_TO_SPARE_ONE
     return np.where(mostly_scanned, second_lowest, lowest) - smooth

@@ -9,8 +9,10 @@ from contextlib import suppress
 import numpy as np
 
 from octfluid.core.errors import NoRetinaError
-from octfluid.core.scan import WHITE, grey_limits, stretch
+from octfluid.core.scan import WHITE, Scan, grey_limits, stretch
 from octfluid.retina.field import Field, block_means, find_field
+
+GREY_SCALE_UNDONE = "The grey scale was not the usual one, and was corrected before segmenting."
 
 PROBED_BSCANS = 3
 BLOCKS = (124, 64)  # rows and columns, roughly, of the picture in which the signs are sought
@@ -41,6 +43,36 @@ POWER_LIMITS = (0.25, 6.0)
 DARKEST_STEP = 0.35
 MIN_POWER_FOR_LOSS, MAX_SHARE_IN_TWO_GREYS = 2.5, 0.2
 FIRST_ROOTS = (1, 2, 4)  # tried in turn, since linear pixels may be too dark to show a retina
+
+
+def in_usual_greys(scan: Scan) -> tuple[Scan, float]:
+    """Give a scan as a method should be shown it.
+
+    Parameters
+    ----------
+    scan : Scan
+
+    Returns
+    -------
+    usual : Scan
+        The scan itself if its greys are the usual ones.
+    power : float
+        That was undone, as `find_power` gives it.
+
+    Examples
+    --------
+    >>> from octfluid.phantom import make_phantom
+    >>> scan = make_phantom((1, 496, 512)).scan
+    >>> in_usual_greys(scan)[0] is scan
+    True
+    """
+    power = find_power(scan.pixels)
+    if power == 1:
+        return scan, power
+    pixels = np.empty(scan.shape, np.uint8)
+    for index, bscan in enumerate(scan.pixels):
+        pixels[index] = undo_power(bscan, power)
+    return Scan(pixels, geometry=scan.geometry), power
 
 
 def find_power(pixels: np.ndarray) -> float:

@@ -73,12 +73,13 @@ def _align(first: np.ndarray, second: np.ndarray) -> tuple[int, float]:
     means = np.nansum(differences, axis=1) / np.maximum(shared, 1) / np.nanmean(first)
     mismatches = np.where(shared >= MIN_SHARED_POINTS, means, np.inf)
     best, in_place = int(mismatches.argmin()), float(mismatches[MAX_SHIFT])
-    is_clear = mismatches[best] < min(in_place - MIN_SHIFT_GAIN, MAX_MISMATCH_LEFT * in_place)
+    if mismatches[best] >= min(in_place - MIN_SHIFT_GAIN, MAX_MISMATCH_LEFT * in_place):
+        return 0, in_place
     # A lesion that runs aslant seems to shift too, but the retina beside it does not.
-    typical, typical_in_place = np.nanmedian(differences[[best, MAX_SHIFT]], axis=1)
-    if is_clear and typical <= MAX_TYPICAL_MISMATCH_LEFT * typical_in_place:
-        return best - MAX_SHIFT, float(mismatches[best])
-    return 0, in_place
+    typical, typical_in_place = (np.nanmedian(differences[at]) for at in (best, MAX_SHIFT))
+    if typical > MAX_TYPICAL_MISMATCH_LEFT * typical_in_place:
+        return 0, in_place
+    return best - MAX_SHIFT, float(mismatches[best])
 
 
 def _past_a_break(mismatches: np.ndarray) -> np.ndarray:

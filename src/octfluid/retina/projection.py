@@ -12,9 +12,12 @@ from octfluid.core.segmentation import Segmentation
 CELL_UM = 50.0
 SAMPLE_STEP_UM = 8  # in depth, two pixels of most devices
 VITREOUS_UM = (-64, -24)  # from the ILM; negative is over it
+INNER_LAYERS_UM = (12, 100)  # from the ILM
+RPE_UM = (-28, 0)  # from the RPE's outer edge
 # An A-scan speaks for the cells this near to it across the B-scans, or within a step if that is
 # more. Over a wider gap, a fovea or a disc could go unseen.
 REACH_UM = 320
+TYPICAL_ASCANS = 128  # that are sampled for a B-scan's median; more would hardly change it
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,13 +74,30 @@ class Projection:
 
         The unit is the scan's own grey, so it is negative in a scan that is black on white.
         """
-        return self._grey(surface, band_um) - typical(self._grey(self.result.ilm, VITREOUS_UM))
+        return self._grey(surface, band_um) - self._vitreous
+
+    @cached_property
+    def inner_layers(self) -> np.ndarray:
+        """The `brightness` of the layers under the ILM. Near the disc they are all nerve fibres."""
+        return self.brightness(self.result.ilm, INNER_LAYERS_UM)
+
+    @cached_property
+    def rpe(self) -> np.ndarray:
+        """The `brightness` of the RPE."""
+        return self.brightness(self.result.rpe, RPE_UM)
+
+    @cached_property
+    def _vitreous(self) -> np.ndarray:
+        return typical(self._grey(self.result.ilm, VITREOUS_UM))
 
     def _grey(self, surface: np.ndarray, band_um: tuple[float, float]) -> np.ndarray:
         pixels = self.result.scan.display
-        offsets = np.arange(*band_um, SAMPLE_STEP_UM)[:, None] / self.depth_um
-        rows = (np.nan_to_num(surface)[:, None] + offsets).astype(int).clip(0, pixels.shape[1] - 1)
-        grey = np.take_along_axis(pixels, rows, axis=1).mean(1)
+        offsets = (np.arange(*band_um, SAMPLE_STEP_UM) / self.depth_um).astype(np.float32)
+        ascans = np.arange(pixels.shape[2])
+        grey = np.empty(surface.shape, np.float32)
+        for index, (bscan, depths) in enumerate(zip(pixels, np.nan_to_num(surface), strict=True)):
+            rows = (depths + offsets[:, None]).astype(np.intp).clip(0, len(bscan) - 1)
+            grey[index] = bscan.take(rows * len(ascans) + ascans).mean(0, np.float32)
         return np.where(np.isfinite(surface) & self.seen, grey, np.nan)
 
     def to_map(self, values: np.ndarray) -> np.ndarray:
@@ -85,17 +105,25 @@ class Projection:
         values = np.where(self.seen, values, np.nan)
         lateral_um = float(self.result.scan.spacing.ascan or 0)
         nearest_ascans = np.rint(self.along_um / lateral_um).astype(int)
-        along = _blur(values, (0, CELL_UM / 2 / lateral_um))[:, nearest_ascans]
-        reach_um = max(REACH_UM, self.result.scan.spacing.bscan or 0)
+        samples = _blur(values, (0, CELL_UM / 2 / lateral_um))[:, nearest_ascans]
 
-        cells = np.full((len(self.across_um), len(self.along_um)), np.nan)
-        for column, samples in enumerate(along.T):
-            known = np.isfinite(samples)
-            if known.any():
-                at = self.bscans_um[known]
-                near = np.abs(self.across_um[:, None] - at).min(1) <= reach_um
-                cells[near, column] = np.interp(self.across_um[near], at, samples[known])
-        return cells
+        # For each cell, the last B-scan before it and the first after it that have a value there.
+        count, known = len(samples), np.isfinite(samples)
+        numbers = np.arange(count)[:, None]
+        last = np.maximum.accumulate(np.where(known, numbers, -1))
+        first = np.minimum.accumulate(np.where(known, numbers, count)[::-1])[::-1]
+        before = last[np.searchsorted(self.bscans_um, self.across_um, "right") - 1]
+        after = first[np.searchsorted(self.bscans_um, self.across_um)]
+        before = np.where(before < 0, after, before).clip(0, count - 1)
+        after = np.where(after == count, before, after)
+
+        to_before, to_after = (
+            np.abs(self.across_um[:, None] - self.bscans_um[side]) for side in (before, after)
+        )
+        low, high = (np.take_along_axis(samples, side, 0) for side in (before, after))
+        cells = low + (high - low) * to_before / np.maximum(to_before + to_after, 1)
+        reach_um = max(REACH_UM, self.result.scan.spacing.bscan or 0)
+        return np.where(np.minimum(to_before, to_after) <= reach_um, cells, np.nan)
 
     def distance_from(self, across_um: float, along_um: float) -> np.ndarray:
         """A map of each cell's distance from a point, in µm."""
@@ -110,6 +138,7 @@ class Projection:
 
 def typical(values: np.ndarray) -> np.ndarray:
     """The median of each B-scan's known values, as a column. NaN if it has none."""
+    values = values[:, :: max(values.shape[1] // TYPICAL_ASCANS, 1)]
     medians = np.full((len(values), 1), np.nan)
     has_values = np.isfinite(values).any(1)
     medians[has_values, 0] = np.nanmedian(values[has_values], axis=1)

@@ -1,31 +1,49 @@
-"""Judge which A-scans of a B-scan cannot be read, and why.
+"""Judge which A-scans cannot be read, which can be read only inexactly, and why.
 
 Each limit lies between the worst scans of the public collections and the degradations under which
 the network's figures go wrong. `python benchmarks/quality.py` measures both sides. The signs and
-their units are those of `Signs`.
+their units are those of `Signs` and `Texture`.
 """
+
+from dataclasses import replace
 
 import numpy as np
 from scipy import ndimage
 
 from octfluid.core import quality
-from octfluid.core.quality import Flaw
+from octfluid.core.quality import NO_FLAW, Flaw
+from octfluid.core.segmentation import Segmentation
 from octfluid.retina.field import Field
-from octfluid.retina.signs import Signs, find_signs
+from octfluid.retina.grey_scale import GREY_SCALE_UNDONE, has_lost_darks
+from octfluid.retina.motion import find_displaced
+from octfluid.retina.signs import Signs, Texture, find_signs
 
-MIN_LIGHT = 0.3  # the network is right with 40% of the light left, and wrong with 15%
+# The limits past which an A-scan cannot be read.
+MIN_LIGHT = 0.25
 MIN_LIGHT_IF_UNTRACED = 0.5  # where the method has given up, dimness explains it
 MAX_LIGHT_OF_PADDING = 0.1  # JPEG leaves that much in a black margin
 MAX_NOISE = 0.25  # from which the edges of PED and of small cysts are lost
 MAX_NOISE_FOR_SURFACES = 0.42
-MIN_DETAIL = 0.012  # a Gaussian blur of 2 to 3 pixels leaves about this much
+MIN_DETAIL = 0.015  # a Gaussian blur of 2 pixels leaves less
+MIN_SIDEWAYS_DETAIL = 0.38  # and so does one that is only sideways
 MAX_ILM_WIDTH = 9.0
-TISSUE_GREYS = (0.24, 0.8)
+TISSUE_GREYS = (0.22, 0.8)
 MIN_ROOM = 2.5  # rows between a surface and the picture's edge
 TISSUE_AT_EDGE = 0.35  # a grey that the vitreous does not reach
 NEAR_TOP = 25  # rows; an ILM so near to a bright edge is probably a layer further in
+# Without the darkest greys small cysts are lost. That matters unless this much of the retina is
+# fluid, as in a large oedema.
+MIN_FLUID_WITHOUT_DARKS = 0.03
+
+# The limits past which it has a mild flaw. Each is passed by under 1% of the collections' scans.
+DIM_LIGHT, FULL_LIGHT = 0.53, 0.7  # a shadow that falls under the first reaches to the second
+GRAINY_GRAIN, GRAINY_LOCAL_GRAIN = 0.58, 0.72
+SOFT_SHARPNESS, SOFT_LOCAL_SHARPNESS = 0.24, 0.185
+DARK_TISSUE, MAX_CLIPPED = 0.28, 0.07
+USUAL_POWERS = (0.85, 1.2)  # a smaller correction of the grey scale changes next to nothing
 
 # Shares of the B-scan's width.
+MIN_DIM_WIDTH = 0.08
 MIN_FLAW_WIDTH = 0.02  # vessels and exudates cast narrower shadows in every eye
 FLAW_MARGIN = 0.015  # the method sees a flaw from the A-scans beside it
 MAX_GAP_WIDTH = 0.06  # a cyst at the picture's edge is as dark as the vitreous
@@ -40,7 +58,7 @@ def judge_bscan(
     rpe: np.ndarray,
     bruch: np.ndarray,
     folded: np.ndarray | bool = False,
-) -> np.ndarray:
+) -> tuple[np.ndarray, np.ndarray]:
     """Find the flaws of a B-scan in which a method has traced a retina.
 
     Parameters
@@ -54,7 +72,7 @@ def judge_bscan(
 
     Returns
     -------
-    ndarray of uint8
+    flaws, mild_flaws : ndarray of uint8
         For each A-scan, 0 or the number of its flaw. Padding is not scanned, and so has none.
 
     Examples
@@ -64,48 +82,101 @@ def judge_bscan(
     >>> eye = make_phantom((1, 496, 512)).as_segmentation()
     >>> shaded = eye.scan.pixels[0].copy()
     >>> shaded[:, 200:300] //= 8
-    >>> flaws = judge_bscan(find_field(shaded), eye.ilm[0], eye.rpe[0], eye.bruch[0])
-    >>> flaws[[100, 250]].tolist()
-    [0, 2]
+    >>> shaded[:, 400:480] //= 3
+    >>> flaws, mild = judge_bscan(find_field(shaded), eye.ilm[0], eye.rpe[0], eye.bruch[0])
+    >>> flaws[[100, 250, 440]].tolist(), mild[[100, 440]].tolist()
+    ([0, 2, 0], [0, 11])
     """
     signs = find_signs(field, ilm, rpe, bruch)
-    flaws = np.zeros(len(ilm), np.uint8)
-    in_field = flaws[field.columns]
-    if whole := _flaw_of_whole(signs):
-        in_field[:] = whole.number
     has_ilm, has_rpe = np.isfinite(ilm[field.columns]), np.isfinite(rpe[field.columns])
-    for flaw, marked in _flaws_in_places(field, signs, has_ilm, has_rpe):
-        in_field[_widened(_wide_runs(marked, MIN_FLAW_WIDTH), FLAW_MARGIN)] = flaw.number
+    judged = _judged_ascans(field, signs, has_ilm, has_rpe)
+
+    flaws, mild_flaws = np.zeros((2, len(ilm)), np.uint8)
+    if whole := _flaw_of_whole(signs.texture):
+        flaws[field.columns] = whole.number
+    for flaw, marked in _flaws_in_places(signs, judged, has_rpe):
+        wide = _widened(_wide_runs(marked, MIN_FLAW_WIDTH), FLAW_MARGIN)
+        flaws[field.columns][wide] = flaw.number
     flaws[np.broadcast_to(folded, flaws.shape)] = quality.FOLDED.number
-    return flaws
+    if signs.texture:
+        for flaw, marked in _mild_flaws(signs.texture, signs.light, judged & has_rpe):
+            mild_flaws[field.columns][marked] = flaw.number
+    return flaws, mild_flaws
 
 
-def _flaw_of_whole(signs: Signs) -> Flaw | None:
-    if np.isnan(signs.noise):
+def judge_scan(result: Segmentation, power: float) -> Segmentation:
+    """Add the flaws that no single B-scan shows: those of the grey scale, and motion.
+
+    Parameters
+    ----------
+    result : Segmentation
+        With the flaws that `judge_bscan` found.
+    power : float
+        The power of the greys that was undone for the method, as `find_power` gives it.
+
+    Returns
+    -------
+    Segmentation
+
+    Examples
+    --------
+    >>> from octfluid.phantom import make_phantom
+    >>> eye = make_phantom((1, 240, 256)).as_segmentation()
+    >>> [int(judge_scan(eye, power).mild_flaws.max()) for power in (1, 2)]
+    [0, 15]
+    """
+    scan, flaws, mild_flaws = result.scan, result.flaws.copy(), result.mild_flaws.copy()
+    if not USUAL_POWERS[0] < power < USUAL_POWERS[1]:
+        mild_flaws[mild_flaws == NO_FLAW] = quality.CORRECTED_GREYS.number
+    if has_lost_darks(scan.pixels, power):
+        mild_flaws[:] = quality.LOST_GREYS.number
+        retina = np.nansum(result.rpe - result.ilm)
+        if np.count_nonzero(result.fluid) < MIN_FLUID_WITHOUT_DARKS * retina:
+            flaws[flaws == NO_FLAW] = quality.GREY_SCALE.number
+    if scan.geometry.pattern == "volume":
+        thickness = np.fmax(result.rpe, result.bruch) - result.ilm
+        thickness[quality.hides_surfaces(flaws)] = np.nan
+        positions = scan.geometry.bscan_positions(len(flaws))
+        flaws[find_displaced(thickness, positions)] = quality.MOTION.number
+    mild_flaws[flaws != NO_FLAW] = NO_FLAW
+    warnings = result.warnings if power == 1 else (*result.warnings, GREY_SCALE_UNDONE)
+    return replace(result, flaws=flaws, mild_flaws=mild_flaws, warnings=warnings)
+
+
+def _flaw_of_whole(texture: Texture | None) -> Flaw | None:
+    if texture is None:
         return quality.UNFAMILIAR
-    if signs.noise > MAX_NOISE_FOR_SURFACES:
+    if texture.noise > MAX_NOISE_FOR_SURFACES:
         return quality.NO_SIGNAL
-    if signs.noise > MAX_NOISE:
+    if texture.noise > MAX_NOISE:
         return quality.WEAK_SIGNAL
-    if signs.detail < MIN_DETAIL or signs.ilm_width > MAX_ILM_WIDTH:
+    if (
+        texture.detail < MIN_DETAIL
+        or texture.sideways_detail < MIN_SIDEWAYS_DETAIL
+        or texture.ilm_width > MAX_ILM_WIDTH
+    ):
         return quality.DEFOCUS
-    if not TISSUE_GREYS[0] <= signs.tissue <= TISSUE_GREYS[1]:
+    if not TISSUE_GREYS[0] <= texture.tissue <= TISSUE_GREYS[1]:
         return quality.GREY_SCALE
     return None
 
 
-def _flaws_in_places(
+def _judged_ascans(
     field: Field, signs: Signs, has_ilm: np.ndarray, has_rpe: np.ndarray
-) -> list[tuple[Flaw, np.ndarray]]:
-    """Where each flaw lies. A later one explains an A-scan better than an earlier one."""
+) -> np.ndarray:
+    """All but the optic disc and the padding, which are dark or untraced without being flaws."""
     disc = has_ilm & ~has_rpe
     if disc.mean() > MAX_DISC_WIDTH or not (signs.light[disc] > MIN_LIGHT_IF_UNTRACED).any():
         disc = np.zeros_like(disc)  # a true disc has a bright rim
     padding = _at_the_ends(~has_rpe & (signs.light < MAX_LIGHT_OF_PADDING))
-    judged = ~_widened(disc, DISC_MARGIN) & ~padding
-    judged &= field.top < field.bottom
-    untraced = judged & ~has_rpe
+    return ~_widened(disc, DISC_MARGIN) & ~padding & (field.top < field.bottom)
 
+
+def _flaws_in_places(
+    signs: Signs, judged: np.ndarray, has_rpe: np.ndarray
+) -> list[tuple[Flaw, np.ndarray]]:
+    """Where each flaw lies. A later one explains an A-scan better than an earlier one."""
+    untraced = judged & ~has_rpe
     dark = judged & (signs.light < np.where(untraced, MIN_LIGHT_IF_UNTRACED, MIN_LIGHT))
     at_top = (signs.grey_at_top > TISSUE_AT_EDGE) & (untraced | (signs.room_over < NEAR_TOP))
     at_top |= signs.room_over < MIN_ROOM
@@ -115,6 +186,24 @@ def _flaws_in_places(
         (quality.UNFAMILIAR, _wide_runs(untraced, MAX_HOLE_WIDTH)),
         (quality.SHADOW, dark),
         (quality.CUT_OFF, cut_off),
+    ]
+
+
+def _mild_flaws(
+    texture: Texture, light: np.ndarray, traced: np.ndarray
+) -> list[tuple[Flaw, np.ndarray]]:
+    """Where each mild flaw lies, in the same order."""
+    has_lost_greys = texture.clipped > MAX_CLIPPED or texture.tissue < DARK_TISSUE
+    is_grainy = texture.grain > GRAINY_GRAIN
+    is_soft = texture.sharpness < SOFT_SHARPNESS
+    dim = _wide_runs(traced & (light < DIM_LIGHT), MIN_DIM_WIDTH)
+    if dim.any():
+        dim = _widened(ndimage.binary_propagation(dim, mask=light < FULL_LIGHT), FLAW_MARGIN)
+    return [
+        (quality.LOST_GREYS, traced & has_lost_greys),
+        (quality.SOFT, traced & (is_soft | (texture.local_sharpness < SOFT_LOCAL_SHARPNESS))),
+        (quality.GRAINY, traced & (is_grainy | (texture.local_grain > GRAINY_LOCAL_GRAIN))),
+        (quality.DIM, dim),
     ]
 
 
@@ -130,9 +219,13 @@ def _window(marked: np.ndarray, share: float) -> int:
 
 def _wide_runs(marked: np.ndarray, share: float) -> np.ndarray:
     """Without the runs that are narrower than a share of the B-scan."""
+    if not marked.any():
+        return marked
     return ndimage.grey_opening(marked, _window(marked, share), mode="nearest")
 
 
 def _widened(marked: np.ndarray, share: float) -> np.ndarray:
     """With a share of the B-scan added to both sides of each run."""
+    if not marked.any():
+        return marked
     return ndimage.maximum_filter1d(marked, _window(marked, 2 * share))

@@ -12,15 +12,63 @@ from scipy import ndimage
 from octfluid.retina.field import BLOCK, Field, block_means
 from octfluid.retina.grid import View, resample_line
 
-VITREOUS_PERCENTILE = 15  # of a column's blocks
+VITREOUS_RANK = 0.15  # among a column's blocks, from 0 for the darkest to 1 for the brightest
 WELL_LIT_PERCENTILE = 75  # of the columns, so that a shadow may cover most of a B-scan
+MIN_LIGHT_FOR_TEXTURE = 0.5  # dimmer A-scans say nothing of the B-scan as a whole
 RETINA_DEPTHS = np.linspace(0.1, 0.95, 12)[:, None]  # that are sampled, from the ILM to the RPE
+SAMPLED_ASCANS = 2  # one in so many
 TISSUE_PERCENTILE = 65  # of those samples; the darker ones may be fluid
+CLIPPED_GREY = 250  # of 255
+# Texture is measured over these distances, in pixels.
+FINE, MIDDLE, COARSE = 1, 2, 4
+TEXTURE_STRETCH = 0.12  # share of the B-scan's width over which local texture is averaged
+LEAST_ROUGHNESS = 0.01  # in greys, so that a flat picture divides nothing by 0
 UNSWOLLEN_PERCENTILE, UNSWOLLEN_THICKNESS = 20, 72  # of a B-scan's thicknesses, and its usual value
 ILM_REACH = 10  # rows to either side of the ILM in which its edge is sought
-ILM_STRETCH = 16  # A-scans that are averaged for it
+ILM_STRETCH = 16  # sampled A-scans that are averaged for it
 EDGE_ROWS = np.arange(3)[:, None]  # the rows that count as the picture's edge
 EDGE_STRETCH = 15  # A-scans that are averaged along it
+
+
+class Texture(NamedTuple):
+    """What the well-lit retina of a B-scan looks like.
+
+    Roughness is how far a pixel lies from the mean of the two pixels at some distance to either
+    side of it. Greys are as in `Signs`.
+
+    Attributes
+    ----------
+    noise : float
+        The roughness over 1 pixel sideways.
+    detail : float
+        The roughness over 2 pixels sideways. Blur leaves none.
+    sideways_detail : float
+        That, as a share of the same in depth. Defocus widens the beam, and so blurs sideways.
+    grain : float
+        The roughness over 1 pixel in depth, as a share of that over 4. Layers keep it low, and
+        noise raises it towards 1.
+    sharpness : float
+        The same sideways. Blur lowers it.
+    local_grain, local_sharpness : ndarray
+        Those two round each A-scan of the field.
+    ilm_width : float
+        Over how many rows the vitreous turns into retina, in a retina of the usual thickness.
+    tissue : float
+        The grey of the typical tissue.
+    clipped : float
+        The share of the retina that is white.
+    """
+
+    noise: float
+    detail: float
+    sideways_detail: float
+    grain: float
+    sharpness: float
+    local_grain: np.ndarray
+    local_sharpness: np.ndarray
+    ilm_width: float
+    tissue: float
+    clipped: float
 
 
 class Signs(NamedTuple):
@@ -38,14 +86,8 @@ class Signs(NamedTuple):
     room_over, room_under : ndarray
         Rows from the top to the ILM, and from the deepest surface to the bottom. NaN where those
         were not traced.
-    noise : float
-        How far a pixel of the retina lies from the mean of its two neighbours.
-    detail : float
-        The same for the pixels two A-scans away. Blur leaves none.
-    ilm_width : float
-        Over how many rows the vitreous turns into retina, in a retina of the usual thickness.
-    tissue : float
-        The grey of the typical tissue.
+    texture : Texture or None
+        None if too little retina was traced.
     """
 
     light: np.ndarray
@@ -53,10 +95,7 @@ class Signs(NamedTuple):
     grey_at_bottom: np.ndarray
     room_over: np.ndarray
     room_under: np.ndarray
-    noise: float
-    detail: float
-    ilm_width: float
-    tissue: float
+    texture: Texture | None
 
 
 def find_signs(field: Field, ilm: np.ndarray, rpe: np.ndarray, bruch: np.ndarray) -> Signs:
@@ -71,7 +110,6 @@ def find_signs(field: Field, ilm: np.ndarray, rpe: np.ndarray, bruch: np.ndarray
     Returns
     -------
     Signs
-        Those of the whole B-scan are NaN if too little retina was traced.
 
     Examples
     --------
@@ -79,47 +117,76 @@ def find_signs(field: Field, ilm: np.ndarray, rpe: np.ndarray, bruch: np.ndarray
     >>> from octfluid.retina.field import find_field
     >>> eye = make_phantom((1, 496, 512)).as_segmentation()
     >>> signs = find_signs(find_field(eye.scan.pixels[0]), eye.ilm[0], eye.rpe[0], eye.bruch[0])
-    >>> bool(signs.light.min() > 0.5 and signs.noise < 0.2)
+    >>> bool(signs.light.min() > 0.5 and signs.texture.noise < 0.2)
     True
     """
     view, width = View.of(field), field.image.shape[1]
-    blocks = block_means(view.image).astype(np.float32)
-    floors = np.percentile(blocks, VITREOUS_PERCENTILE, axis=0)
-    contrasts = blocks.max(0) - floors
+    blocks = np.sort(block_means(view.image).astype(np.float32), axis=0)
+    floors = blocks[round(VITREOUS_RANK * (len(blocks) - 1))]
+    contrasts = blocks[-1] - floors
     contrast = max(float(np.percentile(contrasts, WELL_LIT_PERCENTILE)), 1.0)
     floor = float(np.median(floors))
+    light = np.interp(np.arange(width), _block_middles(view), contrasts / contrast)
 
     def grey_along(rows: np.ndarray) -> np.ndarray:
-        line = field.image[rows.clip(0, len(field.image) - 1), np.arange(width)].mean(0)
+        line = _sample(field.image, rows, np.arange(width)).mean(0)
         return (ndimage.uniform_filter1d(line, EDGE_STRETCH) - floor) / contrast
 
     top, bottom = field.top + field.rows.start, field.bottom + field.rows.start
-    along = (
-        np.interp(np.arange(width), _block_middles(view), contrasts / contrast),
-        grey_along(field.top + EDGE_ROWS),
-        grey_along(field.bottom - 1 - EDGE_ROWS),
-        (ilm[field.columns] - top) * view.depth_zoom,
-        (bottom - np.fmax(rpe, bruch)[field.columns]) * view.depth_zoom,
-    )
-    ilm, rpe = view.take_surface(ilm), view.take_surface(rpe)
-    is_lit = resample_line(along[0], len(ilm)) > 0.5
-    columns = np.flatnonzero(np.isfinite(ilm + rpe) & is_lit)
-    if len(columns) < ILM_STRETCH:
-        return Signs(*along, np.nan, np.nan, np.nan, np.nan)
-
-    ilm, thickness = ilm[columns], (rpe - ilm)[columns]
-    rows = (ilm + RETINA_DEPTHS * thickness).astype(int)
-    far_left, left, middle, right, far_right = (
-        _sample(view.image, rows, columns + offset) for offset in range(-2, 3)
-    )
-    scale = max(np.percentile(thickness, UNSWOLLEN_PERCENTILE) / UNSWOLLEN_THICKNESS, 1)
     return Signs(
-        *along,
-        noise=float(np.abs(middle - (left + right) / 2).mean()) / contrast,
-        detail=float(np.abs(middle - (far_left + far_right) / 2).mean()) / contrast,
-        ilm_width=_edge_width(view.image, ilm, columns) / float(scale),
-        tissue=(float(np.percentile(left + middle + right, TISSUE_PERCENTILE)) / 3 - floor)
-        / contrast,
+        light=light,
+        grey_at_top=grey_along(field.top + EDGE_ROWS),
+        grey_at_bottom=grey_along(field.bottom - 1 - EDGE_ROWS),
+        room_over=(ilm[field.columns] - top) * view.depth_zoom,
+        room_under=(bottom - np.fmax(rpe, bruch)[field.columns]) * view.depth_zoom,
+        texture=_texture(view, ilm, rpe, light, floor, contrast),
+    )
+
+
+def _texture(
+    view: View, ilm: np.ndarray, rpe: np.ndarray, light: np.ndarray, floor: float, contrast: float
+) -> Texture | None:
+    ilm, rpe = view.take_surface(ilm), view.take_surface(rpe)
+    width = len(ilm)
+    is_lit = resample_line(light, width) > MIN_LIGHT_FOR_TEXTURE
+    columns = np.flatnonzero(np.isfinite(ilm + rpe) & is_lit)[::SAMPLED_ASCANS]
+    if len(columns) < ILM_STRETCH:
+        return None
+    ilm, thickness = ilm[columns], (rpe - ilm)[columns]
+    # The samples keep clear of the picture's edges, so that their neighbours lie within it.
+    rows = (ilm + RETINA_DEPTHS * thickness).astype(int).clip(COARSE, len(view.image) - 1 - COARSE)
+    places = rows * width + columns.clip(COARSE, width - 1 - COARSE)
+    greys = view.image.take(places).astype(np.float32)
+
+    def between(down: int, right: int) -> np.ndarray:
+        """For each sample, the mean of the pixels this far to either side."""
+        step = down * width + right
+        before, after = view.image.take(places - step), view.image.take(places + step)
+        return np.add(before, after, dtype=np.float32) / 2
+
+    def roughness(down: int, right: int) -> np.ndarray:
+        return np.abs(greys - between(down, right)).mean(0) + LEAST_ROUGHNESS
+
+    def local_ratio(fine: np.ndarray, coarse: np.ndarray) -> np.ndarray:
+        stretch = round(TEXTURE_STRETCH * width / SAMPLED_ASCANS)
+        ratio = np.divide(*ndimage.uniform_filter1d([fine, coarse], stretch))
+        return np.interp(np.linspace(0, width - 1, len(light)), columns, ratio)
+
+    sideways = {distance: roughness(0, distance) for distance in (FINE, MIDDLE, COARSE)}
+    in_depth = {distance: roughness(distance, 0) for distance in (FINE, MIDDLE, COARSE)}
+    swelling = np.percentile(thickness, UNSWOLLEN_PERCENTILE) / UNSWOLLEN_THICKNESS
+    tissue = np.percentile((greys + 2 * between(0, FINE)) / 3, TISSUE_PERCENTILE)
+    return Texture(
+        noise=sideways[FINE].mean() / contrast,
+        detail=sideways[MIDDLE].mean() / contrast,
+        sideways_detail=sideways[MIDDLE].sum() / in_depth[MIDDLE].sum(),
+        grain=in_depth[FINE].sum() / in_depth[COARSE].sum(),
+        sharpness=sideways[FINE].sum() / sideways[COARSE].sum(),
+        local_grain=local_ratio(in_depth[FINE], in_depth[COARSE]),
+        local_sharpness=local_ratio(sideways[FINE], sideways[COARSE]),
+        ilm_width=_edge_width(view.image, ilm, columns) / max(float(swelling), 1),
+        tissue=float(tissue - floor) / contrast,
+        clipped=float(np.mean(greys >= CLIPPED_GREY)),
     )
 
 
@@ -130,8 +197,8 @@ def _block_middles(view: View) -> np.ndarray:
 
 
 def _sample(image: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    height, width = image.shape
-    return image[rows.clip(0, height - 1), columns.clip(0, width - 1)].astype(np.float32)
+    """The pixels at some places. One that lies outside is taken from the nearest edge."""
+    return image.take(np.ravel_multi_index((rows, columns), image.shape, "clip")).astype(np.float32)
 
 
 def _edge_width(image: np.ndarray, surface: np.ndarray, columns: np.ndarray) -> float:
@@ -142,4 +209,4 @@ def _edge_width(image: np.ndarray, surface: np.ndarray, columns: np.ndarray) -> 
     profiles = greys[:, : stretches * ILM_STRETCH].reshape(len(offsets), stretches, -1).mean(2)
     step = profiles[ILM_REACH:].max(0) - profiles[: ILM_REACH // 2].mean(0)
     slope = np.gradient(profiles, axis=0).max(0)
-    return float(np.median(step / np.maximum(slope, 1e-3)))
+    return float(np.median(step / np.maximum(slope, LEAST_ROUGHNESS)))

@@ -27,7 +27,7 @@ from octfluid.store.record import FORMAT_VERSION, IDENTIFIER_LENGTH, Model
 AUTOMATIC = "automatic"
 READINGS = "readings"
 # The fields of Segmentation that a revision holds. One that a file lacks takes its default.
-REVISION_ARRAYS = ("labels", "doubt", "readable", *SURFACES, "flaws")
+REVISION_ARRAYS = ("labels", "doubt", "readable", *SURFACES, "flaws", "mild_flaws")
 
 
 class Revision(Model):
