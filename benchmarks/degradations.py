@@ -1,4 +1,4 @@
-"""Ways to spoil a scan, each at several strengths.
+"""Ways to spoil a scan, each at several strengths. The limits of quality are tuned on these.
 
 Each takes floats as (B-scan, depth, A-scan), and the clean scan's segmentation for aim. Lengths are
 in the pixels of a Spectralis B-scan of 496 rows, and grow with a taller picture.
@@ -116,9 +116,11 @@ def saccade(ascans, pixels, clean):
 OF_BSCANS = {
     "Shadow, 60% of the light left": partial(shadow, 0.6, 0.5, 0.2),
     "Shadow, 40% left": partial(shadow, 0.4, 0.5, 0.2),
+    "Shadow, 25% left": partial(shadow, 0.25, 0.42, 0.15),
     "Shadow, 15% left": partial(shadow, 0.15, 0.5, 0.2),
     "Shadow at the side, 15% left": partial(shadow, 0.15, 0.08, 0.12),
     "Dark band, 50% left": partial(black_band, 0.5),
+    "Dark band, 35% left": partial(black_band, 0.35),
     "Dark band, 15% left": partial(black_band, 0.15),
     "Signal 70%, noise 10": partial(weak_signal, 0.7, 10),
     "Signal 50%, noise 15": partial(weak_signal, 0.5, 15),
@@ -127,6 +129,7 @@ OF_BSCANS = {
     "Blur of 1 px": partial(defocus, 1, 1),
     "Blur of 2 px": partial(defocus, 2, 2),
     "Blur of 3 px": partial(defocus, 3, 3),
+    "Blur of 2 px sideways": partial(defocus, 0, 2),
     "Blur of 4 px sideways": partial(defocus, 0, 4),
     "Greys to the power 0.5": partial(grey_curve, 0.5),
     "Greys to the power 1.5": partial(grey_curve, 1.5),
@@ -140,7 +143,12 @@ OF_BSCANS = {
     "Bright stripes": stripes,
 }
 OF_VOLUMES = {
+    name: change
+    for name, change in OF_BSCANS.items()
+    if change not in (cut_below, stripes) and name != "Signal 25%, noise 20"
+} | {
     "Blink of one B-scan at the fovea": partial(blink, 1, 0),
+    "Blink of one B-scan, 1.5 mm from it": partial(blink, 1, 6),
     "Blink of three at the fovea": partial(blink, 3, 0),
     "Saccade of 0.7 mm": partial(saccade, 60),
 }

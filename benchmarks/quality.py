@@ -1,165 +1,200 @@
 """The tables on poor scans in docs/accuracy.md: what is withheld, and how wrong the rest is.
 
-python benchmarks/quality.py [bscans] [volumes] [collections] [-v]
+python benchmarks/quality.py [tuning] [held-out] [collections] [-v]
 
-Each degraded scan is set against the same scan as it is. The samples are fixed by a hash of the
-files' names. -v also lists each figure that is given and wrong, and each clean scan that loses one.
+Each degraded scan is set against the same scan as it is, figure by figure. The limits are tuned on
+`tuning`. `held-out` has other degradations and other eyes, and is only ever reported: do not change
+a limit for its sake. -v lists each figure that is given and wrong, and each clean scan that loses
+one. The whole takes about ten minutes of one core; see `remembered.py` for quicker reruns.
 """
 
+import argparse
 import hashlib
-import sys
 from dataclasses import dataclass, field
 
+import degradations
+import held_out_degradations
 import numpy as np
 from corpus import DATA, items
-from degradations import OF_BSCANS, OF_VOLUMES, degrade
 from PIL import Image
+from remembered import segment
 
-from octfluid import NoRetinaError, Scan, measure, segment
+from octfluid import Geometry, NoRetinaError, Scan, Spacing, measure
 
-VERBOSE = "-v" in sys.argv
 TOLERANCE, THICKNESS_TOLERANCE = 0.15, 0.1
-# Below these, a few pixels are 15%. Smaller figures are held to 15% of these instead.
-SMALL_SHARE_OF_BSCAN, SMALL_NL = 0.003, 20
-COLLECTIONS = {"duke": 15, "cirrus": 35, "kermany_masks": 45, "kermany": 105, "mexico": 20}
-COLLECTIONS["octid"] = 65  # each about a sixth of its collection
-THINNED, THINNED_SPACING = slice(6, 55, 2), (244, 3.87, 11.3)
-FOR_VOLUMES = (
-    "Shadow, 40% left",
-    "Shadow at the side, 15% left",
-    "Dark band, 15% left",
-    "Signal 50%, noise 15",
-    "Signal 40%, noise 20",
-    "Blur of 1 px",
-    "Blur of 3 px",
-    "Greys to the power 3",
-    *OF_VOLUMES,
-)
+# A difference of one small cyst is not counted, however small the amount. The pixels are those of a
+# picture of `USUAL_PIXELS`, and make 0.002 mm².
+ONE_CYST_NL, ONE_CYST_PIXELS, USUAL_PIXELS = 1.0, 45, 496 * 512
+COLLECTIONS = ("duke", "cirrus", "kermany_masks", "kermany", "mexico", "octid")
+STEP_UM, DEPTH_UM, LATERAL_UM = 122, 3.87, 11.3  # of the Duke volumes
+TUNING_EYES, HELD_OUT_EYES = ("S01", "S03"), ("S02", "S04", "S05")
 
 
 @dataclass
 class Tally:
     """The figures of one degradation."""
 
-    scans: int = 0
     refused: int = 0
     withheld: int = 0
+    given: int = 0
     errors: list[float] = field(default_factory=list)
-    wrong: int = 0
+    wrong: list[str] = field(default_factory=list)
 
-    def add(self, name, clean, spoilt, small):
+    def add(self, name, clean, spoilt, one_cyst):
         """Both are figures by name. `spoilt` is None for a scan that was refused."""
-        self.scans += 1
         self.refused += spoilt is None
         for key, truth in clean.items():
             given = (spoilt or {}).get(key)
             if given is None:
                 self.withheld += 1
                 continue
-            is_thickness = "thickness" in key
-            error = (given - truth) / (truth if is_thickness else max(truth, small))
+            self.given += 1
             if truth:
-                self.errors.append(abs(error))
-            if abs(error) > (THICKNESS_TOLERANCE if is_thickness else TOLERANCE):
-                self.wrong += 1
-                if VERBOSE:
-                    print(f"  {name}, {key}: {given:.0f} for {truth:.0f}")
+                self.errors.append(abs(given / truth - 1))
+            allowed = max(TOLERANCE * truth, one_cyst)
+            if key[1].startswith("thickness"):
+                allowed = THICKNESS_TOLERANCE * truth
+            elif key[1] == "ped height":
+                allowed = TOLERANCE * truth
+            if abs(given - truth) > allowed:
+                self.wrong.append(f"{name}, {key[1]} in {key[0]}: {given:.1f} for {truth:.1f}")
 
 
-def sample(collection, count, kind=None, suits=lambda item: True):
-    """The first scans that suit, in the order of a hash."""
-    ordered = sorted(
-        items(collection, kind), key=lambda i: hashlib.sha256(i.name.encode()).digest()
-    )
-    return (item for item, _ in zip(filter(suits, ordered), range(count), strict=False))
+def _hash(text):
+    return hashlib.sha256(text.encode()).digest()
 
 
-def wet_bscans():
-    """Eyes with IRF, SRF and PED, from two makers."""
+def sample(held_out, collection, count, kind=None, suits=lambda item: True):
+    """One scan each of the first patients that suit. A hash halves the patients and orders them."""
+    by_patient = {}
+    for item in sorted(items(collection, kind), key=lambda item: _hash(item.name)):
+        if len(by_patient) < count and _hash(item.case)[0] % 2 == held_out and suits(item):
+            by_patient.setdefault(item.case, item)
+    return list(by_patient.values())
 
-    def holds(label, pixels):
-        return lambda item: (item.mask("labels") == label).sum() > pixels
 
-    found = [item for item in items("duke") if item.name in ("S01_31", "S02_31", "S04_27")]
-    found += [*sample("kermany_masks", 3, suits=holds(2, 600))]
-    found += [*sample("kermany_masks", 2, suits=holds(1, 2500)), *sample("kermany", 3, "CNV")]
-    found += [*sample("cirrus", 3, "complete"), *sample("octid", 2, "CSR")]
+def wet_bscans(held_out):
+    """Eyes with IRF, SRF and PED, from three makers or more."""
+
+    def holds(label):
+        return lambda item: (item.mask("labels") == label).any()
+
+    eyes = HELD_OUT_EYES if held_out else TUNING_EYES
+    found = [item for item in items("duke") if item.case in eyes][2::4]
+    found += sample(held_out, "kermany_masks", 4, suits=holds(2))
+    found += sample(held_out, "kermany", 7, "DME") + sample(held_out, "kermany", 7, "CNV")
+    found += sample(held_out, "kermany", 2, "DRUSEN") + sample(held_out, "mexico", 3, "DME")
+    found += sample(held_out, "cirrus", 6, "complete") + sample(held_out, "octid", 4, "CSR")
     return {item.name: Scan(item.image()) for item in found}
 
 
-def volumes():
-    def read(eye):
-        paths = sorted(DATA.glob(f"duke/volumes/{eye}/*"))[THINNED]
-        return Scan([np.asarray(Image.open(path).convert("L")) for path in paths], THINNED_SPACING)
-
-    return {eye: read(eye) for eye in ("S01", "S03")}
+def duke_volume(eye, bscans=slice(None)):
+    """The whole volume, or the eleven graded B-scans of an eye that has no more."""
+    paths = sorted(DATA.glob(f"duke/volumes/{eye}/*")) or sorted(DATA.glob(f"duke/images/{eye}*"))
+    positions = STEP_UM * np.array([int(path.stem[-2:]) for path in paths[bscans]], float)
+    steps = np.diff(positions)
+    spacing = Spacing(float(np.median(steps)), DEPTH_UM, LATERAL_UM)
+    geometry = Geometry(spacing, positions=tuple(positions) if np.ptp(steps) else None)
+    return Scan([np.asarray(Image.open(p).convert("L")) for p in paths[bscans]], geometry=geometry)
 
 
 def figures(result):
-    """By name, those that are given: each class in the scan and the circles, and the thickness."""
+    """Those that are given, by region and kind: every class and thickness in every zone."""
     found = measure(result)
     regions = {"scan": found.headline[1]}
     values = {}
+    if found.ped and found.ped.greatest_height_pixels.value:
+        values["scan", "ped height"] = found.ped.greatest_height_pixels.value
     if found.grid:
-        regions |= {name: circle.nl for name, circle in found.grid.circles.items()}
-        values["thickness"] = found.central_subfield_thickness_um
-        values["thickness to Bruch's"] = found.central_subfield_thickness_bruch_um
+        zones = {**found.grid.circles, **found.grid.zones}
+        del zones["centre"]  # it is the central 1 mm again
+        for name, zone in zones.items():
+            regions[name] = zone.nl
+            values[name, "thickness"] = zone.thickness_um
+            values[name, "thickness_bruch"] = zone.thickness_bruch_um
     for region, amounts in regions.items():
-        values |= {f"{key} in {region}": amount and amount.value for key, amount in amounts.items()}
+        values |= {(region, kind): amount and amount.value for kind, amount in amounts.items()}
     return {key: value for key, value in values.items() if value is not None}
 
 
-def print_degraded(title, scans, degradations):
-    tallies = {name: Tally() for name in degradations}
-    count = 0
-    for name, scan in scans.items():
-        clean = segment(scan, threads=1)
+def print_degraded(title, scans, family, names, verbose):
+    tallies = {name: Tally() for name in names}
+    for eye, scan in scans.items():
+        clean = segment(scan)
         truth = figures(clean)
-        count += len(truth)
-        small = SMALL_NL if len(scan.pixels) > 1 else SMALL_SHARE_OF_BSCAN * scan.pixels.size
-        for degradation, tally in tallies.items():
+        is_volume = len(scan.pixels) > 1
+        one_cyst = ONE_CYST_NL if is_volume else ONE_CYST_PIXELS * scan.pixels.size / USUAL_PIXELS
+        for name, tally in tallies.items():
             try:
-                spoilt = Scan(degrade(degradation, clean), geometry=scan.geometry)
-                given = figures(segment(spoilt, threads=1))
+                given = figures(segment(Scan(family.degrade(name, clean), geometry=scan.geometry)))
             except NoRetinaError:
                 given = None
-            tally.add(f"{degradation}: {name}", truth, given, small)
-    print(f"\n{title}: {len(scans)} scans with {count} figures\n")
-    print("| Degradation | Scans refused | Figures withheld | Given and wrong | Median error |")
-    print("|---|---|---|---|---|")
+            tally.add(eye, truth, given, one_cyst)
+    print(f"\n{title}: {len(scans)} scans\n")
+    print("| Degradation | Scans refused | Figures withheld | Given | Wrong | Median error |")
+    print("|---|---|---|---|---|---|")
     for name, tally in tallies.items():
+        share = tally.withheld / (tally.withheld + tally.given)
         error = f"{np.median(tally.errors):.0%}" if tally.errors else "–"
-        print(f"| {name} | {tally.refused} | {tally.withheld} | {tally.wrong} | {error} |")
-    given = sum(count - tally.withheld for tally in tallies.values())
-    print(f"\n{sum(tally.wrong for tally in tallies.values())} of {given} given figures are wrong.")
+        cells = (name, tally.refused, f"{share:.0%}", tally.given, len(tally.wrong), error)
+        print(f"| {' | '.join(map(str, cells))} |")
+    withheld, given = (sum(getattr(t, n) for t in tallies.values()) for n in ("withheld", "given"))
+    wrong = [f"{name}: {each}" for name, tally in tallies.items() for each in tally.wrong]
+    print(f"\n{withheld} figures are withheld. {len(wrong)} of the {given} given are wrong.")
+    if verbose:
+        print(*wrong, sep="\n")
 
 
-def print_collections():
+def print_tuning(verbose):
+    family = degradations
+    print_degraded("Tuning B-scans", wet_bscans(False), family, family.OF_BSCANS, verbose)
+    thinned = {eye: duke_volume(eye, slice(6, 55, 2)) for eye in TUNING_EYES}
+    print_degraded("Tuning volumes", thinned, family, family.OF_VOLUMES, verbose)
+
+
+def print_held_out(verbose):
+    family = held_out_degradations
+    print_degraded("Held-out B-scans", wet_bscans(True), family, family.OF_BSCANS, verbose)
+    sparse = {eye: duke_volume(eye) for eye in HELD_OUT_EYES}
+    print_degraded("Held-out eyes of 11 B-scans", sparse, family, family.OF_VOLUMES, verbose)
+    whole = {eye: duke_volume(eye) for eye in TUNING_EYES}
+    print_degraded("The tuning eyes, whole", whole, family, family.OF_VOLUMES, verbose)
+
+
+def print_collections(verbose):
+    groups = {
+        collection: ((item.name, Scan(item.image())) for item in items(collection))
+        for collection in COLLECTIONS
+    }
+    groups["duke, as volumes"] = ((eye, duke_volume(eye)) for eye in TUNING_EYES + HELD_OUT_EYES)
     rows = {}
-    for collection, count in COLLECTIONS.items():
-        rows[collection] = [count, 0]
-        for item in sample(collection, count):
+    for collection, scans in groups.items():
+        kept = []
+        for name, scan in scans:
             try:
-                reasons = measure(segment(item.image(), threads=1)).quality_reasons
+                reasons = measure(segment(scan)).quality_reasons
             except NoRetinaError as error:
                 reasons = (str(error),)
-            rows[collection][1] += not reasons
-            if reasons and VERBOSE:
-                print(f"  {collection} {item.name}:", *reasons)
+            kept.append(not reasons)
+            if reasons and verbose:
+                print(f"{collection} {name}:", *reasons)
+        rows[collection] = len(kept), sum(kept)
     rows["All"] = np.sum(list(rows.values()), axis=0).tolist()
     print("\n| Collection | Scans | Keep every figure |\n|---|---|---|")
     for collection, (count, kept) in rows.items():
         print(f"| {collection} | {count} | {kept} ({kept / count:.1%}) |")
 
 
+PARTS = {"tuning": print_tuning, "held-out": print_held_out, "collections": print_collections}
+
+
 def main():
-    parts = set(sys.argv[1:]) - {"-v"} or {"bscans", "volumes", "collections"}
-    if "bscans" in parts:
-        print_degraded("Single B-scans", wet_bscans(), OF_BSCANS)
-    if "volumes" in parts:
-        print_degraded("Volumes", volumes(), FOR_VOLUMES)
-    if "collections" in parts:
-        print_collections()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; by default all")
+    parser.add_argument("-v", action="store_true", dest="verbose")
+    arguments = parser.parse_args()
+    for part in arguments.parts or PARTS:
+        PARTS[part](arguments.verbose)
 
 
 if __name__ == "__main__":

@@ -14,9 +14,10 @@ from contextlib import suppress
 
 import numpy as np
 import repeats
+from remembered import segment
 from scipy.optimize import nnls
 
-from octfluid import NoRetinaError, measure, segment
+from octfluid import NoRetinaError, measure
 from octfluid.analysis.change import Measured, Pair
 from octfluid.analysis.landmarks import Landmarks
 from octfluid.analysis.registration import register
@@ -31,16 +32,17 @@ FIT_ROUNDS = 30
 # The margin for what a true repeat adds to a simulated one: the limits hold this share of the
 # fitted repeats, and no part of a curve is less than these.
 FITTED_COVERAGE = 0.995
+FITTED_COVERAGE_OF_AREAS = 0.97  # they are so few that one stray pocket would set the limit
 LEAST = {
-    "nL": Curve(floor=3, outline=2, sampling=0.5, proportion=0.15),
-    "mm²": Curve(floor=0.005, outline=0.003, sampling=0, proportion=0.2),
+    "nL": Curve(floor=3, outline=3, sampling=10, proportion=0.18),
+    "mm²": Curve(floor=0.008, outline=0.004, sampling=0, proportion=0.22),
     "µm": Curve(floor=8, outline=0, sampling=0, proportion=0.04),
 }
 LEAST_POOR_FACTOR = 1.25
 MISPLACED_LINE_FACTOR = 1.25  # a true repeat of one B-scan never lies on exactly the same line
-# The margin must not hide a fall from 300 to 200 nL, even with B-scans 250 µm apart. So a curve is
-# narrowed until its limit there is at most this. The check shows what that costs.
-FALL_SIZE_NL, FALL_STEP_UM, MAX_FALL_LIMIT_NL = 250, 250, 88
+# The margin must not hide a fall from 300 to 200 nL, even with B-scans 250 µm apart and poor
+# quality. So a curve is narrowed until its limit there is at most this.
+FALL_SIZE_NL, FALL_STEP_UM, MAX_FALL_LIMIT_NL = 250, 250, 78
 LARGE_AREA_MM2 = 0.5  # of a lesion in one B-scan
 MAX_BORROWED = 1.25  # a volume averages the errors of its B-scans, so only this much carries over
 EXAMPLES = {
@@ -54,7 +56,7 @@ def segment_repeats(eye):
     results = []
     for scan in eye.scans:
         with suppress(NoRetinaError):
-            results.append(segment(scan, threads=1))
+            results.append(segment(scan))
     return results
 
 
@@ -92,9 +94,10 @@ def fit_curve(figure, found, least):
     for _ in range(FIT_ROUNDS):
         weights = 1 / (terms @ (parts + lowest / 100))
         parts = (parts + nnls(terms * weights[:, None], difference**2 * weights)[0]) / 2
+    coverage = FITTED_COVERAGE_OF_AREAS if figure.endswith("mm²") else FITTED_COVERAGE
     for factor in np.geomspace(1, 100, 200):
         widened = np.maximum(parts * factor, lowest)
-        if np.mean(difference**2 <= terms @ widened) >= FITTED_COVERAGE:
+        if np.mean(difference**2 <= terms @ widened) >= coverage:
             break
     floor, outline, sampling, proportion = widened
     return Curve(floor=floor**0.5, outline=outline, sampling=sampling, proportion=proportion**0.5)

@@ -33,7 +33,7 @@ DUKE_DEGRADED_LINES = ((2, 1),)
 PHANTOM_SHAPE, PHANTOM_STEP_UM, PHANTOM_WIDTH_UM = (49, 320, 448), 90, 5400
 PHANTOM_LINES = ((2, 0), (2, 1), (3, 2))
 PHANTOMS = (Disease(120, 260, 300, detachment_at=1400), Disease(0, 110, 130, detachment_at=900))
-BSCANS_OF_A_KIND, REPEATS_OF_A_BSCAN = 14, 3
+BSCANS_OF_A_KIND, REPEATS_OF_A_BSCAN = 30, 3
 
 
 @dataclass(frozen=True)

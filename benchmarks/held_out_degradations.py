@@ -1,0 +1,178 @@
+"""A second family of degradations, on which no limit is ever tuned.
+
+`degradations.py` works on the greys, at fixed places and strengths. These work on the light itself
+where they can, and draw their place and strength at random for each scan, from slight to severe.
+Each takes the greys from 0 to 1 as (B-scan, depth, A-scan), and a random generator.
+"""
+
+import io
+import zlib
+
+import numpy as np
+from PIL import Image
+from scipy import ndimage, special
+
+WHITE = 255
+ROOT = 4  # the greys that devices show are about this root of the light
+SPECTRALIS_COLUMNS = 768  # widths in pixels grow with a wider picture
+
+
+def degrade(name, clean):
+    """The pixels of a clean result under one of `DEGRADATIONS`. Padding stays white."""
+    pixels = clean.scan.pixels
+    random = np.random.default_rng([zlib.crc32(name.encode()), zlib.crc32(pixels.tobytes())])
+    change, padding = DEGRADATIONS[name], pixels == WHITE
+    grey = pixels / np.float32(WHITE)
+    if change not in MOVEMENTS:
+        filled = np.where(padding, _background(grey), grey)
+        grey = np.where(padding, 1, change(filled, random))
+    else:
+        grey = change(grey, random)
+    return np.rint(grey.clip(0, 1) * WHITE).astype(np.uint8)
+
+
+def _background(grey):
+    return np.float32(np.quantile(grey[:, ::5, ::5], 0.25))
+
+
+def _attenuated(grey, decibels, random):
+    """Less light comes back, and the detector's own noise stays as it was."""
+    kept = (10 ** (-np.asarray(decibels) / 10)).astype(np.float32)
+    noise = random.standard_exponential(grey.shape, np.float32) * _background(grey) ** ROOT
+    return (kept * grey**ROOT + (1 - kept) * noise) ** (1 / ROOT)
+
+
+def _along(grey):
+    return np.linspace(0, 1, grey.shape[2], dtype=np.float32)
+
+
+def _in_pixels(grey, spectralis_pixels):
+    return max(round(spectralis_pixels * max(grey.shape[2] / SPECTRALIS_COLUMNS, 1)), 1)
+
+
+def floater(grey, random):
+    across = np.linspace(0, 1, len(grey) + 2)[1:-1, None, None] - random.uniform(0.45, 0.55)
+    along = _along(grey) - random.uniform(0.25, 0.75)
+    distance = np.hypot(across / 2, along) / random.uniform(0.06, 0.16)
+    return _attenuated(grey, random.uniform(6, 28) * np.exp(-(distance**4)), random)
+
+
+def edge_of_pupil(grey, random):
+    from_edge = _along(grey)[:: random.choice([-1, 1])]
+    ramp = (1 - from_edge / random.uniform(0.2, 0.55)).clip(0)
+    return _attenuated(grey, random.uniform(12, 35) * ramp, random)
+
+
+def cataract(grey, random):
+    """The device stretches what is left to the usual brightness."""
+    dim = _attenuated(grey, random.uniform(4, 20), random)
+    return dim * min(np.quantile(grey, 0.995) / np.quantile(dim, 0.995), 0.99 / dim.max())
+
+
+def few_frames(grey, random):
+    """Fewer frames are averaged, which leaves more speckle."""
+    frames = random.uniform(1, 4)
+    return grey * (random.standard_gamma(frames, grey.shape, np.float32) / frames) ** (1 / ROOT)
+
+
+def wide_beam(grey, random):
+    """Defocus widens the beam, and so spreads the light sideways only. It costs signal too."""
+    light = ndimage.uniform_filter1d(grey**ROOT, _in_pixels(grey, random.uniform(3, 12)), axis=2)
+    return _attenuated(light.clip(0) ** (1 / ROOT), random.uniform(1, 5), random)
+
+
+def dry_spot(grey, random):
+    """The tear film has broken up over a part of the scan."""
+    size = _in_pixels(grey, random.uniform(4, 10))
+    inside = special.expit((0.16 - np.abs(_along(grey) - random.uniform(0.3, 0.7))) * 80)
+    return grey + inside * (ndimage.uniform_filter(grey, (1, size, size)) - grey)
+
+
+def contrast_slider(grey, random):
+    steepness, middle = random.uniform(5, 11), random.uniform(0.3, 0.55)
+    low, high = special.expit(steepness * (np.array([0, 1]) - middle))
+    return 0.99 * (special.expit(steepness * (grey - middle)) - low) / (high - low)
+
+
+def exponential_greys(grey, random):
+    """Logarithmic greys, turned part of the way back into light."""
+    nepers = random.uniform(1, 4.5)
+    return 0.99 * np.expm1(nepers * grey) / np.expm1(nepers)
+
+
+def logarithmic_greys(grey, random):
+    gain = random.uniform(3, 20)
+    return 0.99 * np.log1p(gain * grey) / np.log1p(gain)
+
+
+def small_jpeg(grey, random):
+    quality = int(random.integers(10, 45))
+
+    def compressed(bscan):
+        file = io.BytesIO()
+        Image.fromarray((bscan * WHITE).astype(np.uint8)).save(file, "JPEG", quality=quality)
+        return np.asarray(Image.open(file), np.float32) / WHITE
+
+    return np.stack([compressed(bscan) for bscan in grey]).clip(0, 0.99)
+
+
+def two_at_once(grey, random):
+    first, second = random.choice([floater, cataract, few_frames, wide_beam, small_jpeg], 2, False)
+    return second(first(grey, random), random)
+
+
+def closing_lid(grey, random):
+    """The lid falls in the course of one B-scan, and rises again a few later."""
+    count, _, columns = grey.shape
+    start = random.uniform(0.2, 0.7) * count * columns
+    time = np.arange(count * columns).reshape(count, 1, columns) - start
+    is_shut = (time > 0) & (time < random.uniform(0.02, 0.12) * count * columns)
+    return _attenuated(grey, 60 * is_shut, random)
+
+
+def nodding(grey, random):
+    """Each B-scan lies at another depth."""
+    rows = random.normal(0, random.uniform(5, 25), len(grey))
+    return np.stack([_moved(bscan, down, 0) for bscan, down in zip(grey, rows, strict=True)])
+
+
+def wandering_eye(grey, random):
+    """The eye looks aside for a few B-scans, twice, and comes back."""
+    aside = np.zeros(len(grey))
+    for start in random.integers(len(grey), size=2):
+        aside[start : start + len(grey) // 6] = random.choice([-1, 1]) * random.uniform(15, 70)
+    return np.stack([_moved(bscan, 0, right) for bscan, right in zip(grey, aside, strict=True)])
+
+
+def tilted_out(grey, random):
+    """The retina runs aslant, and may leave the picture at one end."""
+    _, rows, columns = grey.shape
+    lift = (random.uniform(0.2, 0.6) * rows * _along(grey)[:: random.choice([-1, 1])]).astype(int)
+    return grey[:, (np.arange(rows)[:, None] + lift).clip(0, rows - 1), np.arange(columns)]
+
+
+def _moved(bscan, down, right):
+    return ndimage.shift(bscan, (round(down), round(right)), order=0, mode="nearest")
+
+
+MOVEMENTS = (nodding, wandering_eye, tilted_out)
+OF_BSCANS = {
+    "A floater": floater,
+    "The pupil's edge": edge_of_pupil,
+    "Cataract": cataract,
+    "Few frames averaged": few_frames,
+    "Defocus": wide_beam,
+    "A dry spot on the cornea": dry_spot,
+    "Raised contrast": contrast_slider,
+    "Nearly linear greys": exponential_greys,
+    "Washed-out greys": logarithmic_greys,
+    "A small JPEG": small_jpeg,
+    "A steep tilt": tilted_out,
+    "Two at once": two_at_once,
+}
+OF_VOLUMES = OF_BSCANS | {
+    "A blink": closing_lid,
+    "Motion in depth": nodding,
+    "Motion sideways": wandering_eye,
+}
+DEGRADATIONS = OF_VOLUMES
