@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import typer
 from typer.testing import CliRunner
 
 import octfluid
@@ -16,11 +17,12 @@ from octfluid.cli import app
 from octfluid.phantom import trial
 
 ROOT = Path(__file__).parents[1]
+MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PAGE = (ROOT / "docs/walkthrough.md").read_text("utf-8")
 
 
-def blocks(language):
-    return re.findall(rf"```{language}\n(.*?)```", PAGE, re.S)
+def blocks(language, text=PAGE):
+    return re.findall(rf"```{language}\n(.*?)```", text, re.S)
 
 
 COMMANDS = [block.strip() for block in blocks("sh")]
@@ -85,3 +87,26 @@ def test_its_r_gives_a_mean_for_each_arm_and_visit(walked):
 
 def test_the_citation_has_this_version():
     assert f"\nversion: {octfluid.__version__}\n" in (ROOT / "CITATION.cff").read_text("utf-8")
+
+
+@pytest.mark.parametrize("path", MANUAL, ids=lambda path: path.name)
+def test_every_link_of_the_manual_leads_somewhere(path):
+    prose = re.sub(r"```.*?```", "", path.read_text("utf-8"), flags=re.S)
+    for file, heading in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = path.parent / file if file else path
+        assert target.exists(), file
+        if heading:
+            titles = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
+            anchors = [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
+            assert heading in anchors, f"{file}#{heading}"
+
+
+def test_the_manual_gives_every_command_and_only_options_that_exist():
+    commands = typer.main.get_command(app).commands
+    text = "".join(path.read_text("utf-8") for path in MANUAL)
+    lines = re.findall(r"^octfluid (\w+)([^#\n]*)", "".join(blocks("sh", text)), re.M)
+    assert {name for name, _ in lines} == set(commands)
+    for name, arguments in lines:
+        known = {option for parameter in commands[name].params for option in parameter.opts}
+        known |= {option for each in commands[name].params for option in each.secondary_opts}
+        assert set(re.findall(r" (--?[a-z][\w-]*)", arguments)) <= known, name + arguments

@@ -11,6 +11,7 @@ from octfluid.analysis.follow_up import NL_PER_MM2
 from octfluid.analysis.study_tables import StudyTables
 from octfluid.analysis.summary import METHOD_NAMES
 from octfluid.core.segmentation import Algorithm
+from octfluid.measurement.figures import TOTAL
 from octfluid.store.record import Record, Result
 
 HASH_LETTERS = 12
@@ -60,7 +61,7 @@ class _Counts:
             self.centres[grid["centred_on"]] += 1
             zones = [*grid["zones"].values(), *grid["circles"].values()]
         self.withheld += any(part.get("withheld") for part in (found, *zones))
-        self.total_withheld += found["fluid_pixels"] is None
+        self.total_withheld += TOTAL in found.get("withheld", ())
         self.readings[record.grading.state] += 1
         is_changed = record.correction is not None and record.correction.changed_pixels > 0
         self.corrected += is_changed or record.grading.state == "edited"

@@ -72,7 +72,7 @@ def _visit(scans: Sequence[Row]) -> Visit:
     def merit(scan: Row) -> tuple[Any, ...]:
         is_measured = scan["status"] == "ok"
         is_volume = scan["grid_centred_on"] is not None
-        has_fluid_figure = scan["fluid_pixels"] is not None
+        has_fluid_figure = TOTAL not in (scan["withheld"] or "").split()
         is_read, is_good = scan["corrected"] == "yes", scan["quality"] == "good"
         return is_measured, is_volume, has_fluid_figure, is_read, is_good, scan["bscans"] or 0
 

@@ -8,7 +8,7 @@ from octfluid.analysis.summary import Row, listed_cells
 from octfluid.core.lesions import LESION_CLASSES
 from octfluid.measurement.figures import TOTAL
 from octfluid.report.render import render_in_pieces
-from octfluid.report.tables import ShownAmount, shown_amount
+from octfluid.report.tables import UNIT_NAMES, ShownAmount, shown_amount
 
 MOST_LISTED_SHOWN = 6  # of the list's own cells under a scan's name; the search covers all
 ROWS_AT_ONCE = 500  # that the page shows before it is asked for more
@@ -84,6 +84,10 @@ def index_page(
         rows_at_once=ROWS_AT_ONCE,
         filled=filled,
         statuses=statuses,
-        lesions=[lesion for lesion in LESION_CLASSES if filled[f"{lesion.key}_pixels"]],
+        lesions=[
+            lesion
+            for lesion in LESION_CLASSES
+            if any(filled[f"{lesion.key}_{unit}"] for unit in UNIT_NAMES)
+        ],
         analysis_page=analysis_page,
     )
