@@ -1,5 +1,6 @@
 """What `evaluate` makes of a study: readings as truth, withheld scans, amounts, and the page."""
 
+import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -8,11 +9,18 @@ import numpy as np
 import pandas
 import pytest
 from browsers import browser  # noqa: F401
-from conftest import read_csv
+from conftest import dice, read_csv
 from PIL import Image
 from studies import SPACING, GreyMethod, save_scan, tiny_scan
 
-from octfluid import NoRetinaError, OctfluidError, correct_result, evaluate, segment_study
+from octfluid import (
+    NoRetinaError,
+    OctfluidError,
+    correct_result,
+    evaluate,
+    open_result,
+    segment_study,
+)
 from octfluid.core.quality import SHADOW
 
 # Grey levels in a scan's first pixel, which tell `FlawedMethod` what to do.
@@ -196,6 +204,23 @@ def test_masks_pair_with_a_pseudonym_and_corrections_are_not_scored(tmp_path):
     shutil.copy(tmp_path / "edit.png", tmp_path / "truth/Smith.png")
     row = evaluate(tmp_path / "out", tmp_path / "truth").scans[0]
     assert (row["scan"], row["patient"], row["false_negative"]) == ("P1", "P1", 48)
+
+
+def test_a_reading_with_the_automatic_mask_hidden_is_not_said_to_lean_on_it(tmp_path):
+    segment_study(save_scan(tmp_path / "a.png", 1), tmp_path / "out")
+    read_by(tmp_path / "out/a", "Ann", 8)
+    assert "could see the automatic mask" in evaluate(tmp_path / "out")._repr_html_()
+    (path,) = (tmp_path / "out/a/readings").iterdir()
+    path.write_text(json.dumps(json.loads(path.read_bytes()) | {"hidden": ["automatic"]}))
+    assert "automatic mask" not in evaluate(tmp_path / "out")._repr_html_()
+
+
+def test_the_corrections_of_the_first_release_are_a_truth(tmp_path):
+    study = shutil.copytree(Path(__file__).parent / "stored/version1_study/results", tmp_path / "s")
+    rows = {row["scan"]: row for row in evaluate(study).scans if row["lesion"] == "fluid"}
+    final, automatic = (open_result(study / "twice", automatic=a).fluid for a in (False, True))
+    assert rows["twice"]["dice"] == pytest.approx(dice(final, automatic)) != 1
+    assert (rows["twice"]["reference"], "plain" in rows) == ("unnamed", False)
 
 
 def test_slicers_files_are_a_truth(tmp_path):

@@ -32,8 +32,9 @@ class Truth:
     marks : dict of str to callable
         By the name of a scan, a function that reads its marks.
     actions : Counter
-        For a study's readings, how many "approve" the result that was shown, "edit" it or declare
-        the scan "ungradable". It is empty for mask files.
+        For a study's readings, how many "approve" the result that was shown, "edit" it, were drawn
+        "afresh" with the automatic mask hidden, or declare the scan "ungradable". It is empty for
+        mask files.
     is_final : bool
         Whether it is the study's final readings, which are made from the other graders'.
     """
@@ -132,7 +133,8 @@ def _readings(
     final, is_adjudicated = Truth(FINAL, is_final=True), False
 
     def add(truth: Truth, reading: Reading, scan: Prediction, folder: Path) -> None:
-        truth.actions[reading.action] += 1
+        is_afresh = reading.action == "edit" and "automatic" in reading.hidden
+        truth.actions["afresh" if is_afresh else reading.action] += 1
         if reading.action != "ungradable":
             truth.marks[scan.name] = partial(_reading_marks, folder, reading, scan.shape, columns)
 

@@ -17,12 +17,9 @@ class Validation:
 
     Attributes
     ----------
-    statistics : Rows
-        Every statistic with its 95% interval, for each lesion, reader and reference.
-    scans, bscans : Rows
-        The counts and amounts behind them.
-    scores : Rows
-        Dice, sensitivity and precision in each subject.
+    statistics, scans, bscans, scores : Rows
+    evaluation : Evaluation
+        The objects from which the tables are made.
     faults : tuple of str
         What could not be scored, if `partial` let that pass.
     """
@@ -33,18 +30,22 @@ class Validation:
 
     @cached_property
     def statistics(self) -> Rows:
+        """Every statistic with its 95% interval, for each lesion, reader and reference."""
         return Rows(evaluation_tables.statistic_rows(self.evaluation))
 
     @cached_property
     def scans(self) -> Rows:
+        """The amounts, the overlap and the wrong calls in each scan."""
         return Rows(evaluation_tables.scan_rows(self.evaluation))
 
     @cached_property
     def bscans(self) -> Rows:
+        """The pixels and the overlap in each graded B-scan."""
         return Rows(evaluation_tables.bscan_rows(self.evaluation))
 
     @cached_property
     def scores(self) -> Rows:
+        """Dice, sensitivity and precision in each subject."""
         return Rows(evaluation_tables.score_rows(self.evaluation))
 
     def __repr__(self) -> str:

@@ -127,10 +127,11 @@ def cautions(evaluation: Evaluation) -> Iterator[str]:
     if any(0 < len(scan.bscans) < scan.scan.shape[0] for scan in scored):
         yield "Some volumes were graded only in part. Their amounts are those of that part."
     for truth in evaluation.truths:
-        if truth.actions and not truth.is_final:
+        approved = truth.actions["approve"]
+        if (with_mask := approved + truth.actions["edit"]) and not truth.is_final:
             yield (
-                f"{truth.name} started from the automatic mask, and approved "
-                f"{truth.actions['approve']:,} of {truth.actions.total():,} scans unchanged. "
+                f"{truth.name} could see the automatic mask, and approved "
+                f"{approved:,} of {with_mask:,} scans unchanged. "
                 "Such readings agree with it more than masks that are drawn afresh."
             )
         if ungradable := truth.actions["ungradable"]:

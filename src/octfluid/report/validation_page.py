@@ -68,7 +68,7 @@ def _groups_of_cases(
     return [
         ("Wet B-scans that were called dry", cases.missed),
         ("Dry B-scans that were called wet", cases.false_alarms),
-        ("Other B-scans, by the pixels that differ", [c for c in cases.wet if c.wrong_pixels]),
+        ("Wet B-scans whose masks differ", [c for c in cases.wet if c.wrong_pixels]),
     ]
 
 

@@ -25,6 +25,7 @@ DOT: Mapping[str, Any] = {"s": 16, "alpha": 0.7, "linewidths": 0, "clip_on": Fal
 JITTER = 0.18  # how far dots stray from their row, so that equal ones can be counted
 MARGIN = 1.05  # an axis reaches this far past the largest amount
 LABEL_ROOM = 1.45  # and this much further where its lines are labelled
+HEADROOM = 1.2  # over the upper limit of agreement, for its label
 # Graders' names are text, whatever dollar signs they hold.
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,
@@ -130,13 +131,22 @@ def _differences(
         if not math.isnan(estimate.value):
             axes.axhline(estimate.value, color=GREY, linestyle=style, linewidth=1)
             label = f"{name.replace('_', ' ')} {amount(estimate.value)}"
-            side = "top" if name == "lower_limit" else "bottom"
-            axes.text(LABEL_ROOM * top, estimate.value, label, ha="right", va=side)
+            side, points = ("top", -3) if name == "lower_limit" else ("bottom", 2)
+            end = (LABEL_ROOM * top, estimate.value)
+            axes.annotate(
+                label,
+                end,
+                (0, points),
+                textcoords="offset points",
+                ha="right",
+                va=side,
+                annotation_clip=False,
+            )
     heights = [0.0]
     for other in (each.amounts[unit] for each in alike):
         heights += [*(other.found - other.reference)]
         heights += [other.estimates[name].value for name in ("lower_limit", "upper_limit")]
-    reach = MARGIN**2 * np.nanmax(np.abs(heights)) or top
+    reach = HEADROOM * np.nanmax(np.abs(heights)) or top
     axes.set(title="Bland–Altman plot", xlim=(0, LABEL_ROOM * top))
     axes.set(xlabel=f"Mean of the two ({unit})")
     axes.set(ylim=(-reach, reach), ylabel=f"{comparison.reader} − {comparison.reference} ({unit})")
