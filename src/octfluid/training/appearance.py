@@ -55,14 +55,25 @@ def _vessel_shadows(grey: np.ndarray, random: Random) -> np.ndarray:
 
 def _floater_shadow(grey: np.ndarray, random: Random) -> np.ndarray:
     """A floater, the pupil's edge or a cataract dims whole A-scans, the vitreous too at times."""
-    light = 1 - random.uniform(0.3, 0.88) * _bands(random, grey.shape[1], 1, (12, 90))
+    light = 1 - random.uniform(0.3, 0.88) * _bands(random, grey.shape[1], 1, (12, 130))
     black = random.uniform(0, 0.25) * (random.random() < 0.6)
     return (grey + black) * light - black
 
 
 def _defocus(grey: np.ndarray, random: Random) -> np.ndarray:
-    blur = 0.3 + 3.0 * random.random() ** 2
-    return ndimage.gaussian_filter(grey, blur * random.uniform(0.6, 1.1, 2), truncate=2.5)
+    """Poor focus and motion blur sideways; resizing and averaging blur both ways."""
+    lateral = 0.3 + 4.2 * random.random() ** 2
+    depth = min(lateral * random.uniform(0, 1.1), 3.0)
+    return ndimage.gaussian_filter(grey, (depth, lateral), truncate=2.5)
+
+
+def _denoising(grey: np.ndarray, random: Random) -> np.ndarray:
+    """Some devices' filters smooth all but the edges, and leave the vitreous one flat grey."""
+    size = (int(random.integers(2, 5)), int(random.integers(3, 8)))
+    mean = ndimage.uniform_filter(grey, size)
+    variance = ndimage.uniform_filter((grey - mean) ** 2, size)
+    kept = variance / (variance + random.uniform(0.1, 0.25) ** 2)
+    return (mean + kept * (grey - mean)).clip(random.uniform(-0.05, 0.06))
 
 
 def _grey_curve(grey: np.ndarray, random: Random) -> np.ndarray:
@@ -73,6 +84,13 @@ def _grey_curve(grey: np.ndarray, random: Random) -> np.ndarray:
     return grey * 2 ** around_zero(random, 0.3) + around_zero(random, 0.07)
 
 
+def _lost_darks(grey: np.ndarray, random: Random) -> np.ndarray:
+    """Nearly linear pixels were saved in 8 bits, and the usual grey scale restored, not exactly."""
+    power, lift = random.uniform(2, 4), random.uniform(0.1, 0.25)
+    stored = np.rint(255 * ((grey + lift) / (1.2 + lift)).clip(0, 1) ** power) / 255
+    return stored ** (2 ** around_zero(random, 0.35) / power) * (1.2 + lift) - lift
+
+
 def _dimming(grey: np.ndarray, random: Random) -> np.ndarray:
     """Bright lettering or a reflex can set the grey scale, and leave the retina dim."""
     return grey * random.uniform(0.45, 0.85)
@@ -80,9 +98,9 @@ def _dimming(grey: np.ndarray, random: Random) -> np.ndarray:
 
 def _speckle(grey: np.ndarray, random: Random) -> np.ndarray:
     """A weak signal, stretched to the usual contrast, is strong speckle."""
-    stretch = 1 + random.uniform(0, [1.2, 0.6]) * (random.random() < 0.7)
+    stretch = 1 + random.uniform(0, [1.2, 0.6]) * (random.random() < 0.6)
     grain = (int(grey.shape[0] / stretch[0]), int(grey.shape[1] / stretch[1]))
-    strength = 0.36 * random.random() ** 2 * (1 + around_zero(random, 0.7) * grey.clip(0, 1))
+    strength = 0.4 * random.random() ** 2 * (1 + around_zero(random, 0.7) * grey.clip(0, 1))
     return grey + strength * smooth_noise(random, grain, grey.shape)
 
 
@@ -101,6 +119,15 @@ def _haze(grey: np.ndarray, random: Random) -> np.ndarray:
     haze = np.linspace(random.uniform(0, 0.3), 0, rows, dtype=np.float32)[:, None]
     grain = 1 + smooth_noise(random, (rows // 2, columns // 2), grey.shape) / 2
     return grey + haze * (1 - grey).clip(0) * grain
+
+
+def _glow(grey: np.ndarray, random: Random) -> np.ndarray:
+    """Near the top of a picture, reflections of the optics glow in a band or in upright streaks."""
+    rows, columns = grey.shape
+    fading = np.exp(-np.arange(rows, dtype=np.float32)[:, None] / random.uniform(4, 70))
+    streaks = smooth_noise(random, (2, int(random.integers(2, 60))), grey.shape)
+    patch = _bands(random, columns, 1, (3, 400)) * (1 + random.uniform(0, 0.6) * streaks).clip(0)
+    return grey + random.uniform(0.05, 0.6) * fading * patch * (1 - grey).clip(0)
 
 
 def _clipping(grey: np.ndarray, random: Random) -> np.ndarray:
@@ -125,11 +152,14 @@ CHANGES: list[tuple[Callable[[np.ndarray, Random], np.ndarray], float]] = [
     (_uneven_light, 0.7),
     (_vessel_shadows, 0.2),
     (_floater_shadow, 0.12),
-    (_defocus, 0.25),
+    (_defocus, 0.27),
     (_grey_curve, 0.85),
     (_coarse_speckle, 0.15),
     (_speckle, 0.33),
     (_haze, 0.1),
+    (_glow, 0.15),
+    (_denoising, 0.08),
+    (_lost_darks, 0.06),
     (_dimming, 0.08),
     (_clipping, 0.15),
     (_drawn_line, 0.03),

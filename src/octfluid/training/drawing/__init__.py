@@ -15,6 +15,7 @@ from octfluid.training.drawing.lesions import (
     detachment,
     drusen,
     giant_cyst,
+    small_cysts,
     subretinal_fluid,
     subretinal_material,
 )
@@ -24,17 +25,18 @@ __all__ = ["Canvas", "brighten_choroid", "cloud_cysts", "draw_anatomy"]
 
 # What is drawn together, in order, and how often.
 RECIPES = {
-    (subretinal_fluid,): 0.11,
-    (detachment,): 0.11,
+    (subretinal_fluid,): 0.1,
+    (detachment,): 0.1,
     (subretinal_fluid, detachment): 0.07,
-    (detachment, subretinal_fluid): 0.13,
+    (detachment, subretinal_fluid): 0.11,
     (drusen, subretinal_fluid): 0.05,
     (subretinal_material, subretinal_fluid): 0.05,
     (detachment, subretinal_material, subretinal_fluid): 0.04,
     (subretinal_material,): 0.03,
-    (giant_cyst,): 0.11,
+    (giant_cyst,): 0.08,
+    (small_cysts,): 0.09,
     (membrane,): 0.07,
-    (folds,): 0.1,
+    (folds,): 0.08,
     (vessels,): 0.05,
     (macular_hole,): 0.05,
     (optic_disc,): 0.03,

@@ -7,6 +7,8 @@ from octfluid.training.drawing.canvas import RPE_THICKNESS, Canvas
 from octfluid.training.targets import CHOROID, IRF, PED, RETINA, SRF
 
 MARKED_RPE = 6  # pixels of the RPE that graders take into a PED
+NUCLEAR_LAYERS = (0.4, 0.58)  # the inner and the outer, as shares of the retina's thickness
+DARKEST_WALL = 0.3  # round a drawn cyst, which could not be seen in a darker layer
 LOWEST_PED = 3  # pixels; a lower rise of the RPE may be marked or not
 
 
@@ -32,8 +34,8 @@ def subretinal_fluid(canvas: Canvas, centre: float) -> None:
 def subretinal_material(canvas: Canvas, centre: float) -> None:
     """Bright material over the RPE, which graders count with the PED."""
     random = canvas.random
-    texture = canvas.mottled(random.uniform(0.45, 0.9))
-    dome = canvas.dome(centre, random.uniform(20, 100), random.uniform(8, 65))
+    texture = canvas.mottled(random.uniform(0.38, 0.9))
+    dome = canvas.dome(centre, random.uniform(20, 100), random.uniform(8, 90))
     top = canvas.rpe - RPE_THICKNESS
     canvas.fill(canvas.open_gap(top, dome), texture, PED)
     canvas.label((canvas.depth >= top) & (canvas.depth < canvas.rpe) & (dome >= 1), PED)
@@ -72,6 +74,29 @@ def _lift_rpe(canvas: Canvas, dome: np.ndarray, level: float) -> None:
     shade = 1 - random.uniform(0, 0.85) * np.minimum(dome / 30, 1)
     canvas.grey = np.where(depth >= bruch, canvas.grey * shade, canvas.grey)
     canvas.rpe, canvas.mound = canvas.rpe - dome, canvas.mound + dome
+
+
+def small_cysts(canvas: Canvas, centre: float) -> None:
+    """A cluster of small cysts in a nuclear layer, from black to faint, that swell it a little."""
+    random, depth = canvas.random, canvas.depth
+    share = random.choice(NUCLEAR_LAYERS) + random.normal(0, 0.03)
+    line = canvas.ilm + share * (canvas.rpe - canvas.ilm)
+    scatter, tallest = random.uniform(8, 45), random.uniform(5, 15)  # of their half-heights
+    swelling = canvas.dome(centre, 2.5 * scatter + 15, tallest * random.uniform(0.6, 2))
+    # The swelling is made of the layer itself, repeated, so that its texture gives nothing away.
+    strip = (line.astype(int) + depth % 7 - 3).clip(0, len(depth) - 1)
+    layer = np.take_along_axis(canvas.grey, strip, 0)
+    level = max(float(layer.mean()), DARKEST_WALL)
+    canvas.fill(canvas.open_gap(line, swelling), layer + (level - layer.mean()), RETINA)
+    cysts = np.zeros(canvas.grey.shape, bool)
+    for _ in range(random.integers(1, 9)):
+        half_height = tallest * random.uniform(0.45, 1)
+        half_width = max(half_height * random.uniform(0.35, 0.9), 1.8)
+        across = (np.arange(len(line)) - random.normal(centre, scatter)) / half_width
+        down = (depth - line + swelling / 2 - random.normal(0, 2)) / half_height
+        cysts |= down**2 < 1 - across**2
+    cysts &= canvas.target & RETINA > 0
+    canvas.fill(cysts, canvas.texture(level * random.uniform(0, 0.55)), IRF)
 
 
 def giant_cyst(canvas: Canvas, centre: float) -> None:
