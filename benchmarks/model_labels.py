@@ -11,9 +11,8 @@ from graded import class_sets, depth_um
 from PIL import Image, ImageDraw
 from scipy import ndimage
 
-from octfluid import NoRetinaError, Scan, Segmentation
-from octfluid.methods.net import NetMethod
-from octfluid.methods.pipeline import run_method
+from octfluid import NoRetinaError, Scan, segment
+from octfluid.methods.net import NetMethod, segment_evidence
 from octfluid.retina.field import find_field
 from octfluid.retina.grid import usual_zoom
 from octfluid.training.examples import make_example
@@ -32,6 +31,8 @@ from octfluid.training.targets import (
 from octfluid.training.teacher import narrowed, sure_sets
 
 LABELS = Path(__file__).with_name("labels")
+# The model of release 0.1 gives the first teachers their surfaces, and nothing else.
+FIRST_MODEL = Path(__file__).parents[1] / "tests/stored/version1/model.onnx"
 EDGE_PERCENT = 1.5  # of the width, by which the ends of a span of columns may be off
 OUTLINE_MARGIN = 9  # pixels round an outline that are left open
 MAX_SPREAD = 8  # pixels over which the teacher may hesitate about a surface that is used
@@ -50,36 +51,24 @@ OUTLINED = {"PED": PED, "SRF": SRF}
 
 
 class Lesson(NamedTuple):
-    """A teacher's result, and the A-scans in which it is sure of the ILM and of Bruch's."""
+    """What a teacher says of a scan: the sets that it is sure of, and the ILM and Bruch's membrane
+    with the A-scans in which it is sure of each."""
 
-    result: Segmentation
+    sets: np.ndarray
+    surfaces: np.ndarray
     crisp: np.ndarray
 
 
 def lesson(teacher, item):
-    """What a `NetMethod` finds at the scale of training; None if it sees no retina."""
-    scan = Scan(item.image())
+    """What a model finds in a scan at the scale of training; None if it sees no retina."""
+    image = item.image()
     try:
-        odds = teacher.predict(scan.pixels[0], usual_zoom(*scan.shape[1:]))
+        odds = NetMethod(teacher).predict(image, usual_zoom(*image.shape))
     except NoRetinaError:
         return None
-    return Lesson(
-        run_method(_Decoding(teacher.model, odds), scan, 1), odds.spreads[::2] < MAX_SPREAD
-    )
-
-
-class _Decoding(NetMethod):
-    """Decodes evidence that is already at hand."""
-
-    def __init__(self, model, odds):
-        super().__init__(model)
-        self.odds = odds
-
-    def prepare(self, scan):
-        return None
-
-    def predict(self, bscan, plan):
-        return self.odds
+    result = segment_evidence(Scan(image), teacher, [odds])
+    surfaces = np.stack([result.ilm[0], result.bruch[0]])
+    return Lesson(sure_sets(result), surfaces, odds.spreads[::2] < MAX_SPREAD)
 
 
 @cache
@@ -95,9 +84,14 @@ def has_disc(item):
     return item.collection != "kermany_masks" and item.name in _table("columns.csv")
 
 
-def first_example(item, surfaces):
-    """The graders' marks, with the first model's `surfaces` where shortest paths agree."""
+def first_example(item):
+    """The graders' marks, with the first model's surfaces where shortest paths agree."""
     image = item.image()
+    try:
+        result = segment(image, model=FIRST_MODEL)
+        surfaces = result.ilm[0], result.rpe[0]
+    except NoRetinaError:
+        surfaces = None
     example = make_example(image, class_sets(item), depth_um(item, len(image)), surfaces)
     return _with_columns(item, example)
 
@@ -105,14 +99,13 @@ def first_example(item, surfaces):
 def taught_example(item, taught):
     """The graders' marks, narrowed by what a teacher is sure of in a `Lesson`, as reviewed."""
     if taught is None:
-        return first_example(item, None)
-    image, (result, crisp) = item.image(), taught
-    surfaces = np.stack([result.ilm[0], result.bruch[0]])
-    guess = _by_diagnosis(item, sure_sets(result))
+        return first_example(item)
+    image, surfaces = item.image(), taught.surfaces.copy()
+    guess = _by_diagnosis(item, taught.sets.copy())
     if item.collection != "kermany_masks":  # some of its scans share a name with unmasked ones
         _apply_review(item.name, guess, surfaces)
     marks = [narrowed(sets, guess) for sets in class_sets(item)]
-    example = make_example(image, marks, depth_um(item, len(image)), tuple(surfaces), crisp)
+    example = make_example(image, marks, depth_um(item, len(image)), tuple(surfaces), taught.crisp)
     return _with_columns(item, example)
 
 

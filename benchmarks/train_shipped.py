@@ -2,33 +2,35 @@
 
 python benchmarks/train_shipped.py runs            # every stage; a second call resumes
 python benchmarks/train_shipped.py runs shipped    # one stage and those before it
+
+A first network learns from the graders, and labels all that no grader marked. A ResNet and a
+ConvNeXt learn from both. Last, the ResNet goes on to learn the average of the two.
 """
 
 import sys
 import time
-from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import torch
-from corpus import FOLDS, items
+from convnext import ConvNext
+from corpus import FOLDS
 from mirror_average import MirrorAverage
-from model_labels import MISLEADING, first_example, has_disc, lesson, taught_example
+from model_labels import first_example, lesson, taught_example
 from pretrained import pretrained_network
+from training_data import pools, training_items
 
-import octfluid
-from octfluid.methods.net import NetMethod
-from octfluid.phantom import Disease, make_phantom
-from octfluid.training.batches import Pool, calibration_batches
-from octfluid.training.examples import make_example
+from octfluid.methods.network_input import DEFAULT_INPUT
+from octfluid.training.augment import CROP_SHAPES
+from octfluid.training.batches import Batches
 from octfluid.training.export import export_model, import_network
-from octfluid.training.loop import Schedule, fit
-from octfluid.training.targets import SRF
-from octfluid.training.teacher import sets_of
+from octfluid.training.loop import Schedule, Teacher, fit
+from octfluid.training.network import NeutrosophicNet
 
-# The model of release 0.1 gives the first stages their surfaces, and nothing else.
-FIRST_MODEL = Path(__file__).parents[1] / "tests/stored/version1/model.onnx"
+# The larger shapes are nearly whole B-scans, which is what a model is shown when it is used.
+LARGE_CROPS = {"crops": 6, "shapes": (*CROP_SHAPES[1:], (256, 512), (384, 320), (512, 224))}
+REPORT_STEPS = 200
 
 
 @dataclass(frozen=True)
@@ -36,117 +38,96 @@ class Stage:
     schedule: Schedule
     folds: tuple[int, ...]  # whose patients it learns from
     after: str | None = None  # gives the starting weights
-    self_taught: bool = False  # whether those weights also label what no grader marked
+    labelled_by: str | None = None  # labels what no grader marked
+    teachers: tuple[str, ...] = ()
+    is_convnext: bool = False
     left_out: str | None = None  # a collection
 
-
-def others(fold):
-    return tuple(each for each in FOLDS if each != fold)
-
-
-STAGES = {
-    **{f"first{k}": Stage(Schedule(2400, seed=k), others(k)) for k in FOLDS},
-    "teacher": Stage(Schedule(2400, 2.5e-3, seed=10), FOLDS, "first1"),
-    "shipped": Stage(Schedule(8000, 2e-3, seed=20), FOLDS, "teacher", self_taught=True),
-    **{
-        f"fold{k}": Stage(Schedule(1400, 2e-3, seed=30 + k), others(k), f"first{k}", True)
-        for k in FOLDS
-    },
-    "without-duke": Stage(Schedule(800, seed=40), FOLDS, left_out="duke"),
-}
+    @property
+    def input_name(self):
+        return "intensity" if self.is_convnext else DEFAULT_INPUT
 
 
-def pools(examples, self_taught):
-    """`examples` maps items to examples. Without a teacher, unmasked scans show only surfaces."""
-
-    def pool(chosen, share, drawn_share=0.0):
-        patients = defaultdict(list)
-        for item, example in examples.items():
-            if chosen(item):
-                patients[item.case].append(example)
-        return Pool(list(patients.values()), share, drawn_share)
-
-    def masked(*kinds):
-        return lambda item: item.collection == "kermany_masks" and item.kind in kinds
-
-    def other(*kinds):
-        return lambda item: item.kind in kinds and item.collection not in ("kermany_masks", "duke")
-
-    def shows_srf(item):
-        return item.is_spectralis and (examples[item].targets[0] == SRF).any()
-
-    unmasked = 1.0 if self_taught else 0.1
-    found = [
-        pool(masked("DME"), 0.14, 0.05),
-        pool(masked("CNV"), 0.11),
-        pool(masked("DRUSEN"), 0.075),
-        pool(shows_srf, 0.06),
-        pool(other("complete"), 0.11, 0.05),
-        pool(other("partial"), 0.035),
-        pool(lambda item: item.collection == "duke", 0.12, 0.03),
-        pool(other("dry", "NORMAL"), 0.16, 0.42),
-        pool(other("NO_DME"), 0.04, 0.15),
-        pool(has_disc, 0.02),
-        pool(other("CNV"), 0.1 * unmasked),
-        pool(other("CSR", "AMD"), 0.04 * unmasked),
-        pool(other("DME", "DR"), 0.06 * unmasked, 0.1),
-        pool(other("DRUSEN"), 0.015 * unmasked, 0.3),
-        pool(other("MH"), 0.02 * self_taught),
-        Pool([[phantom_example(seed)] for seed in range(100, 130)], 0.015),
-    ]
-    return [each for each in found if each.patients and each.share]
+def taught_stages(name, folds, first, steps):
+    """The three stages that follow a first network. `steps` holds the length of each."""
+    resnet, convnext = f"{name}-resnet", f"{name}-convnext"
+    return {
+        resnet: Stage(Schedule(steps[0], 2e-3), folds, first, first),
+        convnext: Stage(
+            Schedule(steps[1], encoder_share=0.2), folds, labelled_by=first, is_convnext=True
+        ),
+        name: Stage(Schedule(steps[2], 1.5e-3), folds, resnet, first, (convnext, resnet)),
+    }
 
 
-def phantom_example(seed):
-    random = np.random.default_rng(seed)
-    disease = Disease(*random.uniform(0, [350, 160, 180]) * (random.random(3) < 0.7))
-    offset = tuple(random.normal(0, 500, 2))
-    phantom = make_phantom((1, 496, 512), disease, seed=seed, fovea_offset_um=offset)
-    surfaces, trusted = (phantom.ilm[0], phantom.bruch[0]), np.ones((2, 512), bool)
-    marks = [sets_of(phantom.labels[0])]
-    return make_example(phantom.scan.pixels[0], marks, 3.87, surfaces, trusted)
+def all_stages():
+    """No stage of a fold sees that fold's patients, nor a label from a network that did."""
+    stages = {}
+    for fold in FOLDS:
+        others = tuple(each for each in FOLDS if each != fold)
+        stages[f"first{fold}"] = Stage(Schedule(2400), others)
+        stages |= taught_stages(f"fold{fold}", others, f"first{fold}", (1400, 550, 550))
+    stages["first"] = Stage(Schedule(2400, 2.5e-3), FOLDS, "first1")
+    stages |= taught_stages("shipped", FOLDS, "first", (8000, 4000, 2500))
+    stages["without-duke"] = Stage(Schedule(800), FOLDS, left_out="duke")
+    return stages
 
 
-def first_surfaces(item):
-    try:
-        result = octfluid.segment(item.image(), model=FIRST_MODEL)
-    except octfluid.NoRetinaError:
-        return None
-    return result.ilm[0], result.rpe[0]
+STAGES = all_stages()
 
 
-def stage_examples(stage, start):
-    scans = [
-        item
-        for item in items(folds=stage.folds)
-        if item.name not in MISLEADING and item.collection not in ("duke_volumes", stage.left_out)
-    ]
-    if not stage.self_taught:
-        return {item: first_example(item, first_surfaces(item)) for item in scans}
-    teacher = NetMethod(MirrorAverage(start))
-    return {item: taught_example(item, lesson(teacher, item)) for item in scans}
+def examples(stage, folder):
+    scans = [item for item in training_items(stage.folds) if item.collection != stage.left_out]
+    if not stage.labelled_by:
+        return {item: first_example(item) for item in scans}
+    labeller = MirrorAverage(train(stage.labelled_by, folder))
+    return {item: taught_example(item, lesson(labeller, item)) for item in scans}
 
 
-def train(name, folder):
-    path, stage = folder / f"{name}.onnx", STAGES[name]
-    if path.exists():
-        return path
-    start = train(stage.after, folder) if stage.after else None
-    torch.manual_seed(stage.schedule.seed)
-    network = import_network(start) if start else pretrained_network()
-    sources = pools(stage_examples(stage, start), stage.self_taught)
+def trained(name, folder):
+    path = train(name, folder)
+    if not STAGES[name].is_convnext:
+        return import_network(path)
+    network = NeutrosophicNet(ConvNext())
+    network.load_state_dict(torch.load(path, "cpu", weights_only=True))
+    return network
+
+
+def progress(name):
     losses, began = [], time.monotonic()
 
     def report(step, loss):
         losses.append(loss)
-        if step % 200 == 0:
-            seconds = time.monotonic() - began
-            print(f"{name} {step}: loss {np.mean(losses[-200:]):.3f}, {seconds:.0f} s", flush=True)
+        if step % REPORT_STEPS == 0:
+            mean, seconds = np.mean(losses[-REPORT_STEPS:]), time.monotonic() - began
+            print(f"{name} {step}: loss {mean:.3f}, {seconds:.0f} s", flush=True)
 
-    network = fit(network, sources, stage.schedule, path.with_suffix(".checkpoint"), report)
-    title = "octfluid-2" if name == "shipped" else f"octfluid-2 {name}"
-    calibration = calibration_batches(sources, stage.schedule.input_name)
-    export_model(network, path, name=title, calibration=calibration)
+    return report
+
+
+def train(name, folder):
+    """Train a stage unless its file is there, and return that file."""
+    stage, seed = STAGES[name], list(STAGES).index(name)
+    path = folder / f"{name}.{'pt' if stage.is_convnext else 'onnx'}"
+    if path.exists():
+        return path
+    sources = pools(examples(stage, folder), self_taught=bool(stage.labelled_by))
+    sizes = LARGE_CROPS if stage.teachers or stage.is_convnext else {}
+    batches = Batches(sources, seed, stage.input_name, **sizes)
+    teachers = [Teacher(trained(each, folder), STAGES[each].input_name) for each in stage.teachers]
+
+    torch.manual_seed(seed)
+    if stage.after:
+        network = trained(stage.after, folder)
+    else:
+        network = NeutrosophicNet(ConvNext()) if stage.is_convnext else pretrained_network()
+    checkpoint = path.with_suffix(".checkpoint")
+    network = fit(network, batches, stage.schedule, checkpoint, progress(name), teachers=teachers)
+    if stage.is_convnext:
+        torch.save(network.state_dict(), path)
+    else:
+        title = "octfluid-2" if name == "shipped" else f"octfluid-2 {name}"
+        export_model(network, path, name=title, calibration=batches.calibration())
     return path
 
 

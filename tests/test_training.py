@@ -1,3 +1,6 @@
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -14,13 +17,15 @@ from octfluid.methods.model import SHIPPED_MODEL, load_model
 from octfluid.methods.tissues import Tissue
 from octfluid.phantom import Disease, make_phantom
 from octfluid.report.comparisons import compare_results
-from octfluid.training import batches, loop, user_model
+from octfluid.training import loop, user_model
 from octfluid.training.augment import folded_crop, random_crop
+from octfluid.training.batches import Batches, Pool
 from octfluid.training.dataset import load_dataset
 from octfluid.training.examples import make_example
 from octfluid.training.export import export_model, import_network
-from octfluid.training.loss import partial_label_loss
+from octfluid.training.loss import distillation_loss, partial_label_loss
 from octfluid.training.network import NeutrosophicNet, Outputs
+from octfluid.training.quantise import WEIGHT_STEPS, with_rounded_kernels
 from octfluid.training.targets import (
     ANYTHING,
     CHOROID,
@@ -45,10 +50,7 @@ def example(wet):
     return make_example(wet.scan.pixels[0], [sets_of(wet.labels[0])], 3.87, surfaces)
 
 
-@pytest.fixture
-def small_batches(monkeypatch):
-    monkeypatch.setattr(batches, "CROPS", 2)
-    monkeypatch.setattr(batches, "CROP_SHAPES", [(128, 128)])
+small_batches = partial(Batches, crops=2, shapes=[(128, 128)])
 
 
 def gradient_of(sets):
@@ -68,6 +70,46 @@ def test_the_loss_asks_only_for_what_was_graded():
     assert gradient_of(DRY)[Tissue.PED] < 0 < gradient_of(NO_LESION)[Tissue.PED]
 
 
+@given(seed=st.integers(0, 1000))
+def test_distillation_is_least_where_the_student_agrees_with_the_teacher(seed):
+    generator = torch.Generator().manual_seed(seed)
+
+    def outputs():
+        tissues = torch.randn(1, len(Tissue), 4, 4, generator=generator)
+        return Outputs(tissues, torch.randn(1, 8, 8, generator=generator), torch.zeros(1))
+
+    teacher, other = outputs(), outputs()
+    assert distillation_loss(teacher, teacher) == pytest.approx(0, abs=1e-5)
+    assert distillation_loss(teacher._replace(tissues=other.tissues), teacher) > 0.1
+    assert distillation_loss(teacher._replace(detail=other.detail), teacher) > 0.1
+
+
+def test_a_student_learns_from_its_teacher_where_nothing_is_graded(example, tmp_path):
+    ungraded = replace(example, targets=(np.full_like(example.targets[0], ANYTHING),))
+    batches, losses = small_batches([Pool([[ungraded]], 1)]), []
+    torch.manual_seed(0)
+    loop.fit(
+        NeutrosophicNet(),
+        batches,
+        loop.Schedule(16),
+        tmp_path / "checkpoint",
+        lambda step, loss: losses.append(loss),
+        teachers=[loop.Teacher(import_network(SHIPPED_MODEL), load_model().input_name)],
+    )
+    assert np.mean(losses[-4:]) < 0.8 * np.mean(losses[:4])
+
+
+def test_fine_tuning_leaves_the_first_layers_alone(example, tmp_path):
+    batches = small_batches([Pool([[example]], 1)])
+    tuned = loop.fit(
+        import_network(SHIPPED_MODEL), batches, loop.Schedule(2), tmp_path / "checkpoint"
+    ).state_dict()
+    shipped = import_network(SHIPPED_MODEL).state_dict()
+    for name in ("encoder.conv1.weight", "encoder.layer1.0.bn1.running_mean"):
+        torch.testing.assert_close(tuned[name], shipped[name])
+    assert not torch.allclose(tuned["pixel_head.weight"], shipped["pixel_head.weight"])
+
+
 def test_a_marked_ped_overrules_a_surface_that_runs_over_it():
     marks = np.full((60, 40), NO_LESION, np.uint8)
     marks[30:45, 10:20] = PED
@@ -78,18 +120,16 @@ def test_a_marked_ped_overrules_a_surface_that_runs_over_it():
 
 @given(seed=st.integers(0, 1000))
 def test_labels_stay_on_their_fluid_in_every_crop(seed, example):
-    with pytest.MonkeyPatch.context() as patch:  # a shadow would make any tissue dark
-        patch.setattr("octfluid.training.augment.restyle", lambda grey, random: grey)
-        grey, target, _ = random_crop(example, (192, 256), np.random.default_rng(seed), 1)
+    grey, target, _, clean = random_crop(example, (192, 256), np.random.default_rng(seed), 1)
     assert np.isfinite(grey).all()
     assert target.all()
     if is_wet(target).sum() > 800:
-        assert np.median(grey[is_wet(target)]) < np.median(grey[target == RETINA])
+        assert np.median(clean[is_wet(target)]) < np.median(clean[target == RETINA])
 
 
 @given(seed=st.integers(0, 1000))
 def test_a_folded_a_scan_is_folded_from_top_to_bottom(seed, example):
-    grey, target, _ = folded_crop(example, (192, 256), np.random.default_rng(seed))
+    grey, target, *_ = folded_crop(example, (192, 256), np.random.default_rng(seed))
     assert np.isfinite(grey).all()
     assert np.array_equal((target == MIRROR).any(0), (target == MIRROR).all(0))
 
@@ -107,9 +147,19 @@ def test_a_model_survives_the_round_trip_through_pytorch(wet, tmp_path):
     assert course.changes[1][0].reason == "the model differs"
 
 
-def test_training_learns_and_resumes_exactly(example, tmp_path, monkeypatch, small_batches):
-    monkeypatch.setattr(loop, "CHECKPOINT_STEPS", 6)
+def test_rounding_keeps_each_kernels_sum_and_lands_on_the_quantisers_steps():
+    torch.manual_seed(0)
+    network = NeutrosophicNet()
+    exact, rounded = (
+        each.encoder.layer2[1].conv1.weight.detach()
+        for each in (network, with_rounded_kernels(network))
+    )
+    step = rounded.abs().amax((1, 2, 3), keepdim=True) / WEIGHT_STEPS
+    torch.testing.assert_close(rounded / step, (rounded / step).round(), atol=1e-4, rtol=0)
+    assert ((rounded - exact) / step).sum((2, 3)).abs().max() <= 1.001
 
+
+def test_training_learns_and_resumes_exactly(example, tmp_path):
     def train(name, stop_at=None):
         losses = []
 
@@ -119,8 +169,9 @@ def test_training_learns_and_resumes_exactly(example, tmp_path, monkeypatch, sma
             losses.append(loss)
 
         torch.manual_seed(0)
-        pools, schedule = [batches.Pool([[example]], 1)], loop.Schedule(24)
-        return loop.fit(NeutrosophicNet(), pools, schedule, tmp_path / name, on_step), losses
+        batches = small_batches([Pool([[example]], 1)])
+        schedule = loop.Schedule(24, checkpoint_steps=6)
+        return loop.fit(NeutrosophicNet(), batches, schedule, tmp_path / name, on_step), losses
 
     whole, losses = train("whole")
     assert np.mean(losses[-8:]) < 0.8 * np.mean(losses[:8])
@@ -206,6 +257,7 @@ def test_fine_tuning_on_fluid_alone_goes_on_teaching_ped(fluid_only):
     assert np.array_equal(is_wet(example.targets[0]), np.isin(truth, (1, 2)))
 
 
-def test_a_fresh_model_claims_no_ped_that_it_was_not_shown(fluid_only, tmp_path, small_batches):
+def test_a_fresh_model_claims_no_ped_that_it_was_not_shown(fluid_only, tmp_path, monkeypatch):
+    monkeypatch.setattr(user_model, "Batches", small_batches)
     user_model.train_model(fluid_only[1], tmp_path / "m.onnx", start=None, steps=1)
     assert not load_model(tmp_path / "m.onnx").finds_ped

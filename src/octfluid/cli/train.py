@@ -26,9 +26,7 @@ def train(
         Path | None,
         typer.Option("--from", help="The model to fine-tune. Default: the shipped one."),
     ] = None,
-    scratch: Annotated[
-        bool, typer.Option("--scratch", help="Start from weights that have seen no OCT scan.")
-    ] = False,
+    scratch: Annotated[bool, typer.Option("--scratch", help="Start from random weights.")] = False,
     steps: Annotated[int, typer.Option(min=1, help="Batches of 8 crops.")] = 1500,
     holdout: Annotated[
         float, typer.Option(min=0, max=0.9, help="The share of patients kept back for scoring.")

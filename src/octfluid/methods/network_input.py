@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from octfluid.neutrosophic.noise_aware import to_noise_aware
 from octfluid.neutrosophic.transform import to_neutrosophic
 
 WINDOW = 3  # pixels on a side, for the local mean
@@ -30,10 +31,15 @@ def _grey_and_neutrosophic(grey: np.ndarray) -> np.ndarray:
     return np.stack([grey.clip(*GREY_RANGE), truth, indeterminacy])
 
 
+def _noise_aware(grey: np.ndarray) -> np.ndarray:
+    return np.stack(to_noise_aware(grey))
+
+
 # By the name that a model file states. Each turns (rows, columns) into (3, rows, columns).
 INPUTS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "neutrosophic": _neutrosophic,
     "intensity": _intensity,
     "grey and neutrosophic": _grey_and_neutrosophic,
+    "noise-aware": _noise_aware,
 }
 DEFAULT_INPUT = "grey and neutrosophic"

@@ -23,11 +23,11 @@ from octfluid.training.targets import (
 
 Shape = tuple[int, int]
 # Of about equal area. Tall crops teach the network what lies far above and below the retina.
-CROP_SHAPES: list[Shape] = [(192, 320), (192, 352), (224, 288), (256, 256), (320, 224), (448, 160)]
+CROP_SHAPES = ((192, 320), (192, 352), (224, 288), (256, 256), (320, 224), (448, 160))
 
 # Shares of the crops.
 ON_LESION_SHARE = 0.7
-OFF_RETINA_SHARE = 0.12  # their middle lies far above or below the retina
+OFF_RETINA_SHARE = 0.2  # their middle lies far above or below the retina
 CLOUDY_SHARE = 0.12
 BRIGHT_CHOROID_SHARE = 0.12
 MISSIZED_SHARE = 0.1  # far too large or too small, for the head that judges the scale
@@ -41,11 +41,19 @@ RIPPLE = 3.0  # pixels of smooth, random displacement
 
 
 class Crop(NamedTuple):
-    """Pixels, their sets, and the octaves by which the retina is drawn too tall."""
+    """Pixels, their sets, the octaves by which the retina is too tall, and unchanged pixels."""
 
     grey: np.ndarray
     target: np.ndarray
     magnification: float
+    clean: np.ndarray
+
+    @classmethod
+    def restyled(
+        cls, clean: np.ndarray, target: np.ndarray, magnification: float, random: Random
+    ) -> "Crop":
+        """A crop whose appearance is changed at random."""
+        return cls(restyle(clean, random), target, magnification, clean.astype(np.float32))
 
 
 def random_crop(example: Example, shape: Shape, random: Random, drawn_share: float = 0.0) -> Crop:
@@ -65,7 +73,7 @@ def random_crop(example: Example, shape: Shape, random: Random, drawn_share: flo
     )
     blocky = missized and random.random() < BLOCKY_SHARE
     grey, target = _sample(canvas, *_warp(centre, shape, 2**octaves, random), blocky)
-    return Crop(restyle(grey, random), target, example.magnification + octaves)
+    return Crop.restyled(grey, target, example.magnification + octaves, random)
 
 
 def folded_crop(example: Example, shape: Shape, random: Random) -> Crop:
@@ -87,7 +95,7 @@ def folded_crop(example: Example, shape: Shape, random: Random) -> Crop:
     unknown = np.isin(sets, (RETINA, CHOROID)).sum(0) == 0
     target[:, perhaps | unknown] |= MIRROR
     target[:, surely] = MIRROR
-    return Crop(restyle(np.maximum(grey, mirrored), random), target, np.nan)
+    return Crop.restyled(np.maximum(grey, mirrored), target, np.nan, random)
 
 
 def _surroundings(

@@ -1,6 +1,6 @@
 """Batches of crops. Each follows from the seed and its step, so a resumed run carries on."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,23 +8,23 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from octfluid.methods.network_input import INPUTS
+from octfluid.methods.network_input import DEFAULT_INPUT, INPUTS
 from octfluid.training.augment import CROP_SHAPES, Crop, Shape, folded_crop, random_crop
 from octfluid.training.examples import Example
 from octfluid.training.not_retina import crop_without_retina
 
-CROPS = 8  # in a batch
 NO_RETINA_SHARE = 0.02
 FOLDED_SHARE = 0.025
 CALIBRATION_BATCHES = 4
 
 
 class Batch(NamedTuple):
-    """The network's input, each pixel's set of tissues, and each crop's scale."""
+    """The network's input, each pixel's set of tissues, each crop's scale, and the clean crops."""
 
     channels: Tensor
     target: Tensor
     magnification: Tensor
+    clean: Tensor
 
 
 @dataclass(frozen=True)
@@ -58,22 +58,46 @@ class Pool:
         return random_crop(example, shape, random, self.drawn_share)
 
 
-def make_batch(pools: Sequence[Pool], input_name: str, seed: int, step: int) -> Batch:
-    """The batch of one step. `input_name` is a key of `network_input.INPUTS`."""
-    random = np.random.default_rng([seed, step])
-    shape = CROP_SHAPES[random.integers(len(CROP_SHAPES))]
-    # Evenly spaced draws give each batch nearly the pools' true shares, which steadies training.
-    limits = np.cumsum([pool.share for pool in pools])
-    draws = (np.arange(CROPS) + random.random()) / CROPS * limits[-1]
-    crops = [pools[index].crop(shape, random) for index in np.searchsorted(limits, draws)]
-    return Batch(
-        torch.from_numpy(np.stack([INPUTS[input_name](crop.grey) for crop in crops])),
-        torch.from_numpy(np.stack([crop.target for crop in crops])),
-        torch.tensor([crop.magnification for crop in crops], dtype=torch.float32),
-    )
+@dataclass(frozen=True)
+class Batches:
+    """The batch of each step, by its number.
+
+    Attributes
+    ----------
+    pools
+        What to learn from.
+    seed
+        Fixes every crop.
+    input_name
+        A key of `network_input.INPUTS`.
+    crops, shapes
+        How many crops a batch has, and the shapes from which each batch takes one.
+    """
+
+    pools: Sequence[Pool]
+    seed: int = 0
+    input_name: str = DEFAULT_INPUT
+    crops: int = 8
+    shapes: Sequence[Shape] = CROP_SHAPES
+
+    def __getitem__(self, step: int) -> Batch:
+        random = np.random.default_rng([self.seed, step])
+        shape = self.shapes[int(random.integers(len(self.shapes)))]
+        # Evenly spaced draws give each batch nearly the pools' true shares, to steady training.
+        limits = np.cumsum([pool.share for pool in self.pools])
+        draws = (np.arange(self.crops) + random.random()) / self.crops * limits[-1]
+        crops = [self.pools[index].crop(shape, random) for index in np.searchsorted(limits, draws)]
+        return Batch(
+            _stacked(INPUTS[self.input_name](crop.grey) for crop in crops),
+            _stacked(crop.target for crop in crops),
+            torch.tensor([crop.magnification for crop in crops], dtype=torch.float32),
+            _stacked(crop.clean for crop in crops),
+        )
+
+    def calibration(self) -> list[Tensor]:
+        """A fixed sample of input, from which a model's 8-bit ranges are set."""
+        return [self[step].channels for step in range(CALIBRATION_BATCHES)]
 
 
-def calibration_batches(pools: Sequence[Pool], input_name: str) -> list[Tensor]:
-    """A fixed sample of input, from which a model's 8-bit ranges are set."""
-    steps = range(CALIBRATION_BATCHES)
-    return [make_batch(pools, input_name, seed=0, step=step).channels for step in steps]
+def _stacked(arrays: Iterable[np.ndarray]) -> Tensor:
+    return torch.from_numpy(np.stack(list(arrays)))

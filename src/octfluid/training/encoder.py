@@ -1,14 +1,11 @@
-"""The first three stages of ResNet-18, which start from weights learnt on ImageNet.
+"""The network's encoder: the first three stages of ResNet-18.
 
-He et al., "Deep residual learning for image recognition", CVPR 2016. The layers have the names
-that the published weights use.
+He et al., "Deep residual learning for image recognition", CVPR 2016.
 """
 
-from torch import Tensor, nn
+from typing import NamedTuple
 
-WIDTHS = (64, 128, 256)  # at a quarter, an eighth and a sixteenth of the input's resolution
-# A B-scan's grey, 0 in the vitreous and 1 in the brightest layers, as ImageNet's standard scores.
-GREY_MEAN, GREY_SPREAD = 0.4, 0.3
+from torch import Tensor, nn
 
 
 class Block(nn.Module):
@@ -31,37 +28,61 @@ class Block(nn.Module):
         return (self.downsample(features) + change).relu()
 
 
-class Encoder(nn.Module):
-    """ResNet-18 for one grey channel.
+class Levels(NamedTuple):
+    """Features at a quarter, an eighth and a sixteenth of the input's resolution."""
 
-    The stem and the first stage are never trained. They find edges and textures, which need no
-    change, and learning them would take a third of each step.
+    quarter: Tensor
+    eighth: Tensor
+    sixteenth: Tensor
+
+
+class Encoder(nn.Module):
+    """What the network needs of an encoder. A teacher may have another than ResNet.
+
+    Attributes
+    ----------
+    widths
+        The number of channels at each of the `Levels`.
     """
+
+    widths: tuple[int, int, int]
+
+    def forward(self, grey: Tensor, detail: Tensor) -> Levels:
+        """Encode (batch, 1, rows, columns) standard scores, and add `detail` at the first level."""
+        raise NotImplementedError
+
+
+class ResNet(Encoder):
+    """ResNet-18 for one grey channel. The layers have the names that the published weights use."""
+
+    widths = (64, 128, 256)
 
     def __init__(self) -> None:
         super().__init__()
-        first, second, third = WIDTHS
+        first, second, third = self.widths
         self.conv1 = nn.Conv2d(1, first, 7, 2, 3, bias=False)
         self.bn1 = nn.BatchNorm2d(first)
         self.pool = nn.MaxPool2d(3, 2, 1)
         self.layer1 = nn.Sequential(Block(first, first), Block(first, first))
         self.layer2 = nn.Sequential(Block(first, second), Block(second, second))
         self.layer3 = nn.Sequential(Block(second, third), Block(third, third))
-        for part in self.fixed_parts():
+        self._fixed: list[nn.Module] = []
+
+    def forward(self, grey: Tensor, detail: Tensor) -> Levels:
+        textures = self.layer1(self.pool(self.bn1(self.conv1(grey)).relu()))
+        quarter = (textures + detail).relu()
+        eighth = self.layer2(quarter)
+        return Levels(quarter, eighth, self.layer3(eighth))
+
+    def fix_first_layers(self) -> None:
+        """Stop training the layers that find edges and textures, which take a third of a step."""
+        self._fixed = [self.conv1, self.bn1, self.layer1]
+        for part in self._fixed:
             part.requires_grad_(False)
 
-    def textures(self, grey: Tensor) -> Tensor:
-        """The fixed features, at a quarter of the resolution."""
-        standard = (grey - GREY_MEAN) / GREY_SPREAD
-        return self.layer1(self.pool(self.bn1(self.conv1(standard))).relu())
-
-    def train(self, mode: bool = True) -> "Encoder":
-        """Switch mode, but keep ImageNet's statistics in the fixed parts."""
+    def train(self, mode: bool = True) -> "ResNet":
+        """Switch mode, but keep the batch statistics of fixed layers."""
         super().train(mode)
-        for part in self.fixed_parts():
+        for part in self._fixed:
             part.eval()
         return self
-
-    def fixed_parts(self) -> list[nn.Module]:
-        """The layers that keep their ImageNet weights."""
-        return [self.conv1, self.bn1, self.layer1]

@@ -1,17 +1,14 @@
 """Between the PyTorch network and the one ONNX file that `--model` takes.
 
-The file's graph computes in 8-bit integers, which is about three times as fast. The weights are
-also kept in 16-bit floats, in the place that ONNX has for training, so that it can be fine-tuned.
+The file's graph computes in 8-bit integers. The weights are also kept in 16-bit floats, in the
+place that ONNX has for training, so that it can be fine-tuned.
 """
 
-import logging
 import tempfile
 import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 
-import numpy as np
 import onnx
 import torch
 from onnx import numpy_helper
@@ -20,10 +17,12 @@ from torch.nn import functional
 
 from octfluid.core.atomic import write_atomically
 from octfluid.core.errors import OctfluidError
-from octfluid.methods.model import MODEL_FORMAT, Prediction, import_onnxruntime, load_model
+from octfluid.methods.model import MODEL_FORMAT, Prediction, load_model
 from octfluid.methods.network_input import DEFAULT_INPUT
 from octfluid.methods.tissues import Tissue
-from octfluid.training.network import NeutrosophicNet
+from octfluid.training.encoder import ResNet
+from octfluid.training.network import NeutrosophicNet, Outputs
+from octfluid.training.quantise import quantise, with_rounded_kernels
 
 OPSET = 17
 TINY = 1e-7  # keeps log-odds finite, within about ±16
@@ -35,34 +34,39 @@ OVER = (
 )
 
 
-class _Predicting(nn.Module):
-    """The network, with the outputs of `Prediction`."""
+def predicted(outputs: Outputs) -> tuple[Tensor, ...]:
+    """The fields of `Prediction`, for a batch."""
+    logits, detail, magnification = outputs
+    # This is a softmax. ONNX Runtime's own takes five times as long along this axis.
+    weights = (logits - logits.amax(1, keepdim=True)).exp()
+    chances = (weights / weights.sum(1, keepdim=True)).unbind(1)
 
+    def total(tissues: Iterable[Tissue]) -> Tensor:
+        first, *rest = (chances[tissue] for tissue in tissues)
+        return sum(rest, first)
+
+    def log_odds(tissues: tuple[Tissue, ...]) -> Tensor:
+        return ((total(tissues) + TINY) / (total(set(Tissue) - set(tissues)) + TINY)).log()
+
+    fluid = log_odds((Tissue.IRF, Tissue.SRF))[:, None]
+    retina = total((Tissue.RETINA, Tissue.IRF, Tissue.SRF, Tissue.PED)).sum(1)
+    disc = chances[Tissue.DISC].sum(1)
+    return (
+        functional.interpolate(fluid, scale_factor=2.0, mode="bilinear")[:, 0] + detail,
+        logits[:, Tissue.SRF] - logits[:, Tissue.IRF],
+        torch.stack([log_odds(tissues) for tissues in OVER], 1),
+        torch.stack([disc / (disc + retina + 1), chances[Tissue.MIRROR].mean(1)], 1),
+        magnification,
+    )
+
+
+class _Predicting(nn.Module):
     def __init__(self, network: NeutrosophicNet) -> None:
         super().__init__()
         self.network = network
 
     def forward(self, sets: Tensor) -> tuple[Tensor, ...]:
-        logits, detail, magnification = self.network(sets)
-        chances = logits.softmax(1).unbind(1)
-
-        def total(tissues: Iterable[Tissue]) -> Tensor:
-            first, *rest = (chances[tissue] for tissue in tissues)
-            return sum(rest, first)
-
-        def log_odds(tissues: tuple[Tissue, ...]) -> Tensor:
-            return ((total(tissues) + TINY) / (total(set(Tissue) - set(tissues)) + TINY)).log()
-
-        fluid = log_odds((Tissue.IRF, Tissue.SRF))[:, None]
-        retina = total((Tissue.RETINA, Tissue.IRF, Tissue.SRF, Tissue.PED)).sum(1)
-        disc = chances[Tissue.DISC].sum(1)
-        return (
-            functional.interpolate(fluid, scale_factor=2.0, mode="bilinear")[:, 0] + detail,
-            logits[:, Tissue.SRF] - logits[:, Tissue.IRF],
-            torch.stack([log_odds(tissues) for tissues in OVER], 1),
-            torch.stack([disc / (disc + retina + 1), chances[Tissue.MIRROR].mean(1)], 1),
-            magnification,
-        )
+        return predicted(self.network(sets))
 
 
 def export_model(
@@ -91,9 +95,11 @@ def export_model(
     """
     with tempfile.TemporaryDirectory() as scratch:
         graph = Path(scratch, "graph.onnx")
-        _write_graph(network, graph)
-        if calibration is not None:
-            _quantise(graph, calibration)
+        if calibration is None:
+            _write_graph(network, graph)
+        else:
+            _write_graph(with_rounded_kernels(network), graph)
+            quantise(graph, calibration)
         model = onnx.load(graph)
     kept = model.training_info.add().initialization.initializer
     for key, weights in network.state_dict().items():
@@ -111,14 +117,16 @@ def export_model(
 
 
 def import_network(path: Path) -> NeutrosophicNet:
-    """The network of a model file, to go on training it."""
+    """The network of a model file, to go on training all but its first layers."""
     if load_model(path).format != MODEL_FORMAT:
         raise OctfluidError(
             f"{path} was made by octfluid 0.1, whose network was another. It still segments, but "
             "cannot be trained further: leave out --from, and train on the same scans again"
         )
     kept = onnx.load(path, load_external_data=False).training_info[0].initialization.initializer
-    network = NeutrosophicNet()
+    encoder = ResNet()
+    encoder.fix_first_layers()
+    network = NeutrosophicNet(encoder)
     network.load_state_dict({each.name: torch.tensor(numpy_helper.to_array(each)) for each in kept})
     return network
 
@@ -137,48 +145,3 @@ def _write_graph(network: NeutrosophicNet, path: Path) -> None:
             output_names=list(Prediction._fields),
             dynamic_axes={"sets": {2: "rows", 3: "columns"}},
         )
-
-
-def _quantise(path: Path, calibration: Iterable[Tensor]) -> None:
-    """Rewrite the graph in 8 bits, up to its heads. Those stay in floats, for smooth log-odds."""
-    import_onnxruntime()
-    from onnxruntime import quantization
-
-    class Crops(quantization.CalibrationDataReader):
-        crops = (crop[None].numpy() for batch in calibration for crop in batch)
-
-        def get_next(self) -> dict[str, np.ndarray] | None:
-            crop = next(self.crops, None)
-            return None if crop is None else {"sets": crop}
-
-    with _without_advice():
-        quantization.quantize_static(
-            path,
-            path,
-            Crops(),
-            per_channel=True,
-            reduce_range=True,  # 7-bit weights cannot overflow on processors without VNNI
-            activation_type=quantization.QuantType.QUInt8,
-            nodes_to_exclude=_heads(onnx.load(path).graph),
-        )
-
-
-def _heads(graph: onnx.GraphProto) -> list[str]:
-    """The names of the heads' nodes, and of all that follow from them."""
-    names: list[str] = []
-    tensors: set[str] = set()
-    for node in graph.node:
-        if "_head/" in node.name or not tensors.isdisjoint(node.input):
-            names.append(node.name)
-            tensors.update(node.output)
-    return names
-
-
-@contextmanager
-def _without_advice() -> Iterator[None]:
-    """The quantiser logs, to the root logger, advice that is meant for its programmers."""
-    logging.disable(logging.WARNING)
-    try:
-        yield
-    finally:
-        logging.disable(logging.NOTSET)

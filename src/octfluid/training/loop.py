@@ -5,18 +5,19 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.optim import swa_utils
 
 from octfluid.core.atomic import write_atomically
-from octfluid.methods.network_input import DEFAULT_INPUT
-from octfluid.training.batches import Batch, Pool, make_batch
-from octfluid.training.loss import partial_label_loss
-from octfluid.training.network import NeutrosophicNet
+from octfluid.methods.network_input import INPUTS
+from octfluid.training.batches import Batch, Batches
+from octfluid.training.loss import distillation_loss, partial_label_loss
+from octfluid.training.network import NeutrosophicNet, Outputs
 
-CHECKPOINT_STEPS = 100
 WARM_UP_STEPS = 60
 AVERAGING_STEPS = 300  # the memory of the running average of weights, in a long run
 MAX_GRADIENT_NORM = 3.0
@@ -38,18 +39,15 @@ class Schedule:
         The pretrained encoder's rate, as a share of that.
     decay_share
         The last part of the run, over which the rate falls to 0.
-    seed
-        Fixes every crop.
-    input_name
-        A key of `network_input.INPUTS`.
+    checkpoint_steps
+        How often the checkpoint is written.
     """
 
     steps: int
     learning_rate: float = 3e-3
     encoder_share: float = 0.3
     decay_share: float = 0.7
-    seed: int = 0
-    input_name: str = DEFAULT_INPUT
+    checkpoint_steps: int = 100
 
     def rate(self, step: int) -> float:
         """The learning rate at a step, counted from 0."""
@@ -58,12 +56,31 @@ class Schedule:
         return self.learning_rate * min(warm_up, decay, 1.0)
 
 
+class Teacher(NamedTuple):
+    """A trained network whose answers are learnt, and its key of `network_input.INPUTS`.
+
+    It sees each crop before the crop's appearance is changed. So its student learns to give, on a
+    poor scan, the answer that belongs to the clean one.
+    """
+
+    network: NeutrosophicNet
+    input_name: str
+
+    @torch.no_grad()
+    def answer(self, crops: Tensor, device: torch.device) -> Outputs:
+        """What it says of (batch, rows, columns) greys."""
+        channels = np.stack([INPUTS[self.input_name](grey) for grey in crops.numpy()])
+        return answer(self.network, torch.from_numpy(channels).to(device))
+
+
 def fit(
     network: NeutrosophicNet,
-    pools: Sequence[Pool],
+    batches: Batches,
     schedule: Schedule,
     checkpoint: Path,
     on_step: Callable[[int, float], None] = lambda step, loss: None,
+    *,
+    teachers: Sequence[Teacher] = (),
 ) -> NeutrosophicNet:
     """Train a network, on a CUDA GPU if there is one.
 
@@ -71,13 +88,15 @@ def fit(
     ----------
     network
         The starting weights. They are changed in place.
-    pools
-        What to learn from.
-    schedule
+    batches, schedule
+        What to learn from, and for how long.
     checkpoint
-        Written every `CHECKPOINT_STEPS` steps. If it exists, training resumes from it.
+        Written as the schedule says. If it exists, training resumes from it.
     on_step
         Called with the number of steps done and the last loss.
+    teachers
+        Networks whose answers are learnt beside the labels. They take turns, a batch each, which
+        teaches their average for the cost of one.
 
     Returns
     -------
@@ -85,7 +104,9 @@ def fit(
         The running average of the weights.
     """
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    network = network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+    network = _on(device, network).train()
+    for teacher in teachers:
+        _on(device, teacher.network).eval()
     horizon = min(AVERAGING_STEPS, max(schedule.steps / 10, 1))
     average = swa_utils.AveragedModel(
         network, multi_avg_fn=swa_utils.get_ema_multi_avg_fn(1 - 1 / horizon), use_buffers=True
@@ -99,24 +120,34 @@ def fit(
         for part, state in zip(parts, states, strict=True):
             part.load_state_dict(state)
 
-    half_precision = _has_bfloat16(device)
-    for step, batch in enumerate(_batches(pools, schedule, first_step), first_step):
-        channels, target, magnification = (tensor.to(device) for tensor in batch)
-        with torch.autocast(device.type, torch.bfloat16, enabled=half_precision):
-            outputs = network(channels.contiguous(memory_format=torch.channels_last))
-        loss = partial_label_loss(outputs, target, magnification)
+    for step, batch in enumerate(_made_ahead(batches, first_step, schedule.steps), first_step):
+        outputs = answer(network, batch.channels.to(device))
+        loss = partial_label_loss(outputs, batch.target.to(device), batch.magnification.to(device))
+        if teachers:
+            taught = teachers[step % len(teachers)].answer(batch.clean, device)
+            loss = loss + distillation_loss(outputs, taught)
         network.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(network.parameters(), MAX_GRADIENT_NORM)
         optimiser.step(step)
         average.update_parameters(network)
-        if (step + 1) % CHECKPOINT_STEPS == 0 or step + 1 == schedule.steps:
+        if (step + 1) % schedule.checkpoint_steps == 0 or step + 1 == schedule.steps:
             buffer = io.BytesIO()
             torch.save((step + 1, [part.state_dict() for part in parts]), buffer)
             write_atomically(checkpoint, buffer.getvalue())
         on_step(step + 1, loss.item())
     assert isinstance(average.module, NeutrosophicNet)
     return average.module
+
+
+def answer(network: NeutrosophicNet, channels: Tensor) -> Outputs:
+    """Run a network in the precision and memory layout that are fastest on its device."""
+    with torch.autocast(channels.device.type, torch.bfloat16, _has_bfloat16(channels.device)):
+        return network(channels.contiguous(memory_format=torch.channels_last))
+
+
+def _on(device: torch.device, network: NeutrosophicNet) -> NeutrosophicNet:
+    return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
 class _Optimiser:
@@ -165,11 +196,10 @@ def _has_bfloat16(device: torch.device) -> bool:
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
-def _batches(pools: Sequence[Pool], schedule: Schedule, first_step: int) -> Iterator[Batch]:
-    """Each is made while the network learns from the one before."""
-    recipe = (pools, schedule.input_name, schedule.seed)
+def _made_ahead(batches: Batches, start: int, stop: int) -> Iterator[Batch]:
+    """Each batch is made while the network learns from the one before."""
     with ThreadPoolExecutor(1) as thread:
-        coming = thread.submit(make_batch, *recipe, first_step)
-        for step in range(first_step, schedule.steps):
-            ready, coming = coming, thread.submit(make_batch, *recipe, step + 1)
+        coming = thread.submit(batches.__getitem__, start)
+        for step in range(start, stop):
+            ready, coming = coming, thread.submit(batches.__getitem__, step + 1)
             yield ready.result()

@@ -1,11 +1,11 @@
-"""A loss that asks only for what was graded."""
+"""A loss that asks only for what was graded, and one that asks for a teacher's answer."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from octfluid.methods.tissues import Tissue
-from octfluid.training.network import Outputs
+from octfluid.training.network import TINY, Outputs
 from octfluid.training.targets import ANYTHING, FLUID, IRF, PED, SRF
 
 # The weight of each term. Those that average over all pixels are large, as lesions are rare.
@@ -16,7 +16,10 @@ SCALE_WEIGHT = 0.3
 SRF_EMPHASIS = 2.0  # extra weight of a pixel of SRF, of which graders marked few
 DICE_SMOOTHING = 60.0  # pixels, so that an empty crop scores 1
 SCALE_TOLERANCE = 0.2  # octaves, under which the scale's error is squared
-TINY = 1e-6
+# Hinton et al., "Distilling the knowledge in a neural network", 2015. Log-odds are divided by the
+# temperature, so that the student also learns how sure the teacher is of what is nearly certain.
+TEMPERATURE = 2.0
+TEACHER_WEIGHT = 2.0  # against the graders'
 
 
 def partial_label_loss(outputs: Outputs, target: Tensor, magnification: Tensor) -> Tensor:
@@ -36,9 +39,7 @@ def partial_label_loss(outputs: Outputs, target: Tensor, magnification: Tensor) 
     samples = (target[:, ::2, ::2], target[:, 1::2, 1::2])
     loss = TISSUE_WEIGHT * torch.stack([_set_loss(chances, sets) for sets in samples]).mean()
 
-    fluid = (chances[:, Tissue.IRF] + chances[:, Tissue.SRF]).logit(TINY)
-    odds = functional.interpolate(fluid[:, None], scale_factor=2.0, mode="bilinear")[:, 0]
-    odds = odds + outputs.detail
+    odds = outputs.fluid_odds()
     wet, graded = _verdict(target, FLUID)
     loss = loss + FLUID_WEIGHT * functional.binary_cross_entropy_with_logits(odds, wet, graded)
     loss = loss + DICE_WEIGHTS[FLUID] * _dice_loss(odds.sigmoid() * graded, wet, DICE_SMOOTHING)
@@ -52,6 +53,22 @@ def partial_label_loss(outputs: Outputs, target: Tensor, magnification: Tensor) 
     error = (outputs.magnification - magnification.nan_to_num()) * magnification.isfinite()
     scale_loss = functional.smooth_l1_loss(error, torch.zeros_like(error), beta=SCALE_TOLERANCE)
     return loss + SCALE_WEIGHT * scale_loss
+
+
+def distillation_loss(student: Outputs, teacher: Outputs) -> Tensor:
+    """How far a student's tissues and fluid are from a teacher's, at every pixel. 0 if alike."""
+
+    def divergence(ours: Tensor, theirs: Tensor) -> Tensor:
+        ours, theirs = ((logits / TEMPERATURE).log_softmax(1) for logits in (ours, theirs))
+        return functional.kl_div(ours, theirs, reduction="none", log_target=True).sum(1).mean()
+
+    def wet_and_dry(outputs: Outputs) -> Tensor:
+        odds = outputs.fluid_odds()
+        return torch.stack([odds, torch.zeros_like(odds)], 1)
+
+    tissues = TISSUE_WEIGHT * divergence(student.tissues, teacher.tissues)
+    fluid = FLUID_WEIGHT * divergence(wet_and_dry(student), wet_and_dry(teacher))
+    return TEACHER_WEIGHT * TEMPERATURE * (tissues + fluid)
 
 
 def _set_loss(chances: Tensor, sets: Tensor) -> Tensor:

@@ -8,15 +8,18 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from octfluid.methods.tissues import Tissue
-from octfluid.training import encoder
+from octfluid.training.encoder import Block, Encoder, ResNet
 
 INPUT_CHANNELS = 3
 DECODER_WIDTHS = (16, 48, 96, 128, 128)  # at 1/2, 1/4, 1/8, 1/16 and 1/32 of the resolution
 HEAD_WIDTH = 32
+# The first channel's mean and spread, which turn it into standard scores for a pretrained encoder.
+GREY_MEAN, GREY_SPREAD = 0.4, 0.3
 LANDMARKS = 32  # kinds of feature that are sought along each A-scan
 SUBPIXELS = 4  # of the input in each pixel of the half-resolution output
 RARE_TISSUES = (Tissue.IRF, Tissue.SRF, Tissue.PED, Tissue.DISC, Tissue.MIRROR)
 RARE_LOGIT = -3.0  # where training starts them
+TINY = 1e-6  # keeps logarithms finite
 
 
 class Outputs(NamedTuple):
@@ -35,6 +38,13 @@ class Outputs(NamedTuple):
     tissues: Tensor
     detail: Tensor
     magnification: Tensor
+
+    def fluid_odds(self) -> Tensor:
+        """(batch, rows, columns) log-odds of IRF or SRF, at full resolution."""
+        chances = self.tissues.softmax(1)
+        fluid = (chances[:, Tissue.IRF] + chances[:, Tissue.SRF]).logit(TINY)
+        enlarged = functional.interpolate(fluid[:, None], scale_factor=2.0, mode="bilinear")
+        return enlarged[:, 0] + self.detail
 
 
 def convolution(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Sequential:
@@ -63,12 +73,18 @@ class AlongAscan(nn.Module):
 
 
 class NeutrosophicNet(nn.Module):
-    """Takes (batch, 3, rows, columns) from `network_input`. Both sizes are multiples of 32."""
+    """Takes (batch, 3, rows, columns) from `network_input`. Both sizes are multiples of 32.
 
-    def __init__(self) -> None:
+    Parameters
+    ----------
+    encoder
+        Only a teacher has another than ResNet. A model file always holds the default network.
+    """
+
+    def __init__(self, encoder: Encoder | None = None) -> None:
         super().__init__()
         half, quarter, _, _, deepest = DECODER_WIDTHS
-        self.encoder = encoder.Encoder()
+        self.encoder = encoder = encoder or ResNet()
         self.at_half = nn.Sequential(
             convolution(INPUT_CHANNELS, half, size=4, stride=2),
             nn.ReLU(),
@@ -76,19 +92,19 @@ class NeutrosophicNet(nn.Module):
             nn.ReLU(),
         )
         self.at_quarter = nn.Sequential(
-            convolution(half, quarter, stride=2), nn.ReLU(), convolution(quarter, encoder.WIDTHS[0])
+            convolution(half, quarter, stride=2), nn.ReLU(), convolution(quarter, encoder.widths[0])
         )
         # It starts silent, so that the pretrained stages first see only what they know.
         nn.init.zeros_(self.at_quarter.get_parameter("2.1.weight"))
-        self.along_ascan = AlongAscan(encoder.WIDTHS[-1])
+        self.along_ascan = AlongAscan(encoder.widths[-1])
         self.context = nn.Sequential(
-            convolution(encoder.WIDTHS[-1], deepest, stride=2),
+            convolution(encoder.widths[-1], deepest, stride=2),
             nn.ReLU(),
-            encoder.Block(deepest, deepest),
+            Block(deepest, deepest),
         )
         self.skips = nn.ModuleList(
             convolution(wide, width, size=1)
-            for wide, width in zip(encoder.WIDTHS, DECODER_WIDTHS[1:-1], strict=True)
+            for wide, width in zip(encoder.widths, DECODER_WIDTHS[1:-1], strict=True)
         )
         self.narrow = nn.ModuleList(
             convolution(wide, width, size=1) for width, wide in pairwise(DECODER_WIDTHS)
@@ -103,9 +119,9 @@ class NeutrosophicNet(nn.Module):
 
     def forward(self, channels: Tensor) -> Outputs:
         half = self.at_half(channels)
-        quarter = (self.encoder.textures(channels[:, :1]) + self.at_quarter(half)).relu()
-        eighth = self.encoder.layer2(quarter)
-        sixteenth = self.along_ascan(self.encoder.layer3(eighth))
+        standard = (channels[:, :1] - GREY_MEAN) / GREY_SPREAD
+        quarter, eighth, sixteenth = self.encoder(standard, self.at_quarter(half))
+        sixteenth = self.along_ascan(sixteenth)
         features = self.context(sixteenth)
 
         # Each place votes on the scale, and says how much its vote should count.

@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from octfluid.retina.grid import resize
-from octfluid.training.appearance import Random, restyle, smooth_noise
+from octfluid.training.appearance import Random, smooth_noise
 from octfluid.training.augment import Crop, Shape, random_crop
 from octfluid.training.examples import Example
 from octfluid.training.targets import MIRROR, VITREOUS
@@ -14,15 +14,15 @@ def crop_without_retina(example: Example, shape: Shape, random: Random) -> Crop:
     """The example on its side or its head, a fundus picture, or shapes among clouds."""
     kind = random.choice(["upside down", "sideways", "fundus", "shapes"], p=[0.25, 0.1, 0.25, 0.4])
     if kind == "fundus":
-        grey = restyle(_fundus(shape, random), random)
+        grey = _fundus(shape, random)
     elif kind == "shapes":
-        grey = restyle(_shapes(shape, random), random)
+        grey = _shapes(shape, random)
     else:
-        upright = random_crop(example, shape, random).grey
+        upright = random_crop(example, shape, random).clean
         grey = resize(
             np.ascontiguousarray(upright.T if kind == "sideways" else upright[::-1]), shape
         )
-    return Crop(grey, np.full(shape, VITREOUS | MIRROR, np.uint8), np.nan)
+    return Crop.restyled(grey, np.full(shape, VITREOUS | MIRROR, np.uint8), np.nan, random)
 
 
 def _shapes(shape: Shape, random: Random) -> np.ndarray:

@@ -15,8 +15,8 @@ from octfluid.core.scan import Scan
 from octfluid.core.segmentation import Segmentation
 from octfluid.measurement.agreement import Counts
 from octfluid.methods import segment_scan
-from octfluid.methods.model import SHIPPED_MODEL, load_model
-from octfluid.training.batches import Pool, calibration_batches
+from octfluid.methods.model import load_model
+from octfluid.training.batches import Batches, Pool
 from octfluid.training.dataset import Dataset, Graded
 from octfluid.training.examples import Example, make_example
 from octfluid.training.export import export_model, import_network
@@ -88,41 +88,31 @@ def train_model(
     Trained
     """
     torch.manual_seed(seed)
-    network = import_network(start) if start else _fresh_network()
+    network = import_network(start) if start else NeutrosophicNet()
     trained_on, held_out = split_patients(list(dataset.patients), holdout, seed)
     patients = [examples for name in trained_on if (examples := _examples(dataset, name, start))]
     if not patients:
         raise OctfluidError("no B-scan of the training patients could be used")
     first = load_model(start)  # the shipped one, for a fresh start
-    rate = FINE_TUNING_RATE if start else FRESH_RATE
-    schedule = Schedule(steps, rate, seed=seed, input_name=first.input_name)
+    fresh = Schedule(steps, FRESH_RATE, encoder_share=1.0)
+    schedule = Schedule(steps, FINE_TUNING_RATE) if start else fresh
+    batches = Batches(_pools(patients), seed, first.input_name)
 
     output.parent.mkdir(parents=True, exist_ok=True)
-    fingerprint = _fingerprint(patients, f"{schedule} {first.sha256}")
+    fingerprint = _fingerprint(patients, f"{schedule} {seed} {first.sha256}")
     checkpoint = output.with_name(f"{output.name}.{fingerprint}.checkpoint")
-    pools = _pools(patients)
-    network = fit(network, pools, schedule, checkpoint, on_step)
+    network = fit(network, batches, schedule, checkpoint, on_step)
     before = _dice(dataset, held_out, start) if start else math.nan
     export_model(
         network,
         output,
         name=output.stem,
-        calibration=calibration_batches(pools, schedule.input_name),
+        calibration=batches.calibration(),
         finds_ped=dataset.has_ped or (start is not None and first.finds_ped),
-        input_name=schedule.input_name,
+        input_name=batches.input_name,
     )
     checkpoint.unlink()
     return Trained(tuple(trained_on), tuple(held_out), before, _dice(dataset, held_out, output))
-
-
-def _fresh_network() -> NeutrosophicNet:
-    """Random weights, but for the fixed first layers, which have never seen an OCT scan."""
-    network, shipped = NeutrosophicNet(), import_network(SHIPPED_MODEL)
-    for ours, theirs in zip(
-        network.encoder.fixed_parts(), shipped.encoder.fixed_parts(), strict=True
-    ):
-        ours.load_state_dict(theirs.state_dict())
-    return network
 
 
 def _examples(dataset: Dataset, patient: str, teacher: Path | None) -> list[Example]:

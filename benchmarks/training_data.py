@@ -1,0 +1,74 @@
+"""Which scans the shipped model and its teachers learn from, and how often each kind is drawn."""
+
+from collections import defaultdict
+from functools import cache
+
+import numpy as np
+from corpus import items
+from model_labels import MISLEADING, has_disc
+
+from octfluid.phantom import Disease, make_phantom
+from octfluid.training.batches import Pool
+from octfluid.training.examples import make_example
+from octfluid.training.targets import SRF
+from octfluid.training.teacher import sets_of
+
+
+def training_items(folds):
+    return [
+        item
+        for item in items(folds=folds)
+        if item.name not in MISLEADING and item.collection != "duke_volumes"
+    ]
+
+
+def pools(examples, self_taught):
+    """`examples` maps items to examples. Without a teacher, unmasked scans show only surfaces."""
+
+    def pool(chosen, share, drawn_share=0.0):
+        patients = defaultdict(list)
+        for item, example in examples.items():
+            if chosen(item):
+                patients[item.case].append(example)
+        return Pool(list(patients.values()), share, drawn_share)
+
+    def masked(*kinds):
+        return lambda item: item.collection == "kermany_masks" and item.kind in kinds
+
+    def other(*kinds):
+        return lambda item: item.kind in kinds and item.collection not in ("kermany_masks", "duke")
+
+    def shows_srf(item):
+        return item.is_spectralis and (examples[item].targets[0] == SRF).any()
+
+    unmasked = 1.0 if self_taught else 0.1
+    found = [
+        pool(masked("DME"), 0.14, 0.05),
+        pool(masked("CNV"), 0.11),
+        pool(masked("DRUSEN"), 0.075),
+        pool(shows_srf, 0.06),
+        pool(other("complete"), 0.11, 0.05),
+        pool(other("partial"), 0.035),
+        pool(lambda item: item.collection == "duke", 0.12, 0.03),
+        pool(other("dry", "NORMAL"), 0.16, 0.42),
+        pool(other("NO_DME"), 0.04, 0.15),
+        pool(has_disc, 0.02),
+        pool(other("CNV"), 0.1 * unmasked),
+        pool(other("CSR", "AMD"), 0.04 * unmasked),
+        pool(other("DME", "DR"), 0.06 * unmasked, 0.1),
+        pool(other("DRUSEN"), 0.015 * unmasked, 0.3),
+        pool(other("MH"), 0.02 * self_taught),
+        Pool([[phantom_example(seed)] for seed in range(100, 130)], 0.015),
+    ]
+    return [each for each in found if each.patients and each.share]
+
+
+@cache
+def phantom_example(seed):
+    random = np.random.default_rng(seed)
+    disease = Disease(*random.uniform(0, [350, 160, 180]) * (random.random(3) < 0.7))
+    offset = tuple(random.normal(0, 500, 2))
+    phantom = make_phantom((1, 496, 512), disease, seed=seed, fovea_offset_um=offset)
+    surfaces, trusted = (phantom.ilm[0], phantom.bruch[0]), np.ones((2, 512), bool)
+    marks = [sets_of(phantom.labels[0])]
+    return make_example(phantom.scan.pixels[0], marks, 3.87, surfaces, trusted)
