@@ -4,6 +4,7 @@ python benchmarks/fit_ncm.py        # prints `evidence.TABLE`, then the cross-va
 """
 
 from collections import Counter
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,7 @@ from octfluid.retina.tracing import find_layered_field, find_retina
 # Each collection's share of the fit. Cirrus has the most patients with much fluid, and the closest
 # outlines; Duke has five eyes, and its outlines take in swollen tissue.
 SHARES = {"cirrus": 4, "duke": 1, "kermany_masks": 1}
+DRY_KINDS = ("NORMAL", "dry")
 MODEL_LABELLED = ("octid", "kermany")  # but for their healthy eyes
 FEW_CELLS = 5000  # of fluid; a patient with fewer counts as if they had so many
 WET_SAMPLES, DRY_SAMPLES = 1200, 250  # the cells drawn from a B-scan
@@ -38,10 +40,9 @@ DRY_RUNS = 0.08  # the share of the runs without SRF that is drawn
 SRF_IMPORTANCE = {"kermany_masks": 2.0, "octid": 0.4}
 # The share of healthy B-scans that may have a pocket strong enough to be reported, by type.
 FALSE_IRF, FALSE_SRF = 0.007, 0.004
+LEAST_FIRST_IRF = 2000  # a pocket 50 µm across with a margin of 1, for devices that were not fitted
 # Cirrus's "other" fluid is SRF where this share of its width comes so near the RPE's outer edge.
 RESTING_SHARE, RESTING_UM = 0.4, 56
-
-NETWORK = Scorer(lambda scan, item: segment(scan, threads=1))
 
 
 class Graded(NamedTuple):
@@ -69,7 +70,8 @@ def healthy_items():
 
 def fitting_items():
     graded = items("duke") + items("cirrus", "complete") + items("kermany_masks")
-    return graded + items("cirrus", "dry") + healthy_items() + model_labelled_items()
+    dry = items("cirrus", "dry") + healthy_items()
+    return graded + dry + model_labelled_items()
 
 
 def model_labelled_items():
@@ -108,10 +110,10 @@ def _gradings(item, band, shape):
     columns = np.zeros(shape, bool)
     columns[:, graded_columns(item)] = True
     graded = (cells(columns) > 0) & band.inside
-    if item.kind in ("NORMAL", "dry"):
+    if item.kind in DRY_KINDS:
         return *np.broadcast_to(np.float16(0), (2, *graded.shape)), graded
     if item.collection in MODEL_LABELLED:
-        srf = cells(NETWORK.labels(item) == SRF)
+        srf = cells(np.unpackbits(_networks_srf(item), count=np.prod(shape)).reshape(shape))
         return np.zeros_like(srf), srf, graded
     if item.collection == "kermany_masks":
         return cells(graded_fluid(item)), cells(item.mask("labels") == SRF), graded
@@ -119,6 +121,13 @@ def _gradings(item, band, shape):
         return cells(graded_fluid(item)), _resting(band, cells(item.mask("other") > 0)), graded
     fluid = np.mean([cells(item.mask(grader) > 0) for grader in DUKE_GRADERS], axis=0)
     return fluid, _resting(band, fluid), graded
+
+
+@cache
+def _networks_srf(item):
+    """As packed bits."""
+    network = Scorer(lambda scan, item: segment(scan, threads=1))
+    return np.packbits(network.labels(item) == SRF)
 
 
 def _resting(band, fluid):
@@ -135,10 +144,10 @@ def _resting(band, fluid):
 class Fitter:
     """Fits tables for one way of clustering, given as `clusters(grey, inside)`."""
 
-    def __init__(self, scans, clusters=noise_aware_clusters, seed=0):
-        self.clusters, self.scans = clusters, scans
+    def __init__(self, scans, clusters=noise_aware_clusters):
+        self.scans = scans
         self.cells, self.runs, self.healthy = [], [], []
-        random = np.random.default_rng(seed)
+        random = np.random.default_rng(0)
         for scan in scans:
             found = clusters(scan.grey, scan.band.inside)
             self.cells.append(_cell_rows(scan, found, random))
@@ -156,8 +165,9 @@ class Fitter:
         healthy = filter(None, (self.healthy[index] for index in chosen))
         verdicts = (weigh(*each, Table(irf, srf, 0, 0)) for each in healthy)
         of_irf, of_srf = np.transpose([(v.irf_strength, v.srf_strength) for v in verdicts])
-        limits = np.quantile(of_irf, 1 - FALSE_IRF), np.quantile(of_srf, 1 - FALSE_SRF)
-        return Table(irf, srf, *map(round, limits))
+        first_irf = np.quantile(of_irf, 1 - FALSE_IRF, method="nearest")
+        least_srf = np.quantile(of_srf, 1 - FALSE_SRF, method="nearest")
+        return Table(irf, srf, max(round(first_irf), LEAST_FIRST_IRF), round(least_srf))
 
     def fit_folds(self):
         """For each fold, the table from the patients of the other folds."""
@@ -197,7 +207,7 @@ def _importance(scans):
     for scan, cells in zip(scans, fluid, strict=True):
         by_patient[scan.item.case] += cells
     weights = np.array([(by_patient[scan.item.case] + FEW_CELLS) ** -0.5 for scan in scans])
-    is_dry = np.array([scan.item.kind in ("NORMAL", "dry") for scan in scans])
+    is_dry = np.array([scan.item.kind in DRY_KINDS for scan in scans])
     for collection, share in SHARES.items():
         members = np.array([scan.item.collection == collection for scan in scans]) & ~is_dry
         if members.any():

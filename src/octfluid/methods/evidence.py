@@ -39,35 +39,35 @@ class Table(NamedTuple):
 TABLE = Table(
     irf=MappingProxyType(
         {
-            "constant": -10.84,
-            "grey": -12.34,
-            "indeterminacy": 3.25,
-            "falsity": -0.19,
-            "roof": 4.88,
-            "brighter wall": 1.94,
-            "dimmer wall": 2.62,
-            "upright edges": 1.6,
-            "height": 5.31,
-            "share of height": -1.94,
-            "swelling": 4.36,
-            "A-scan": -1.92,
-            "RPE": 2.98,
-            "ellipsoid zone": -1.85,
+            "constant": -10.45,
+            "grey": -11.95,
+            "indeterminacy": 3.34,
+            "falsity": -0.21,
+            "roof": 5.16,
+            "brighter wall": 2.15,
+            "dimmer wall": 2.14,
+            "upright edges": 1.72,
+            "height": 5.35,
+            "share of height": -2.24,
+            "swelling": 4.03,
+            "A-scan": -2.66,
+            "RPE": 2.89,
+            "ellipsoid zone": -1.72,
         }
     ),
     srf=MappingProxyType(
         {
-            "constant": -10.19,
-            "grey": -2.94,
-            "darkest": -8.74,
-            "roof": 5.12,
-            "step from the RPE": 6.7,
-            "retina over it": 7.31,
-            "height": -5.53,
+            "constant": -9.82,
+            "grey": -2.74,
+            "darkest": -9.3,
+            "roof": 5.2,
+            "step from the RPE": 6.73,
+            "retina over it": 7.29,
+            "height": -5.94,
         }
     ),
-    first_irf=2508,
-    least_srf=9229,
+    first_irf=2093,
+    least_srf=10548,
 )
 
 # Dice is best if all is marked whose chance is well under a half. These chances gave the best on
@@ -76,6 +76,9 @@ IRF_ODDS, SRF_ODDS = float(logit(0.25)), float(logit(0.15))
 NO_FLUID = -20.0  # the margin of a cell in which none can lie
 DROPPED = -0.5  # the margin of a pocket that is too small or too faint to be reported
 MIN_AREA_UM2 = 700  # a smaller pocket is under 30 µm across
+# The optic disc and the shadows of its vessels look like a swollen retina with cysts, and lie at a
+# side of a macular scan. So in this share of the width at each side, strength counts for little.
+SIDE_SHARE, SIDE_WEIGHT = 0.22, 0.02
 SRF_SHARE = 1 / 3  # of a pocket's area, from which the whole of it is SRF
 
 
@@ -124,7 +127,9 @@ def weigh(band: Band, found: Clustering, table: Table = TABLE) -> Verdict:
     def area_um2(weights: np.ndarray | None = None) -> np.ndarray:
         return CELL_AREA_UM2 * np.bincount(pocket_of, weights, minlength=count + 1)
 
-    areas, irf_strength = area_um2(), float(area_um2(margins[wet].clip(0)).max())
+    from_middle = np.abs(np.linspace(-0.5, 0.5, wet.shape[1], dtype=np.float32))
+    by_place = np.where(from_middle < 0.5 - SIDE_SHARE, np.float32(1), np.float32(SIDE_WEIGHT))
+    areas, irf_strength = area_um2(), float(area_um2((margins * by_place)[wet].clip(0)).max())
     # The rim of a subretinal pocket is no cyst.
     is_srf = srf[wet] | (area_um2(srf[wet]) > SRF_SHARE * areas)[pocket_of]
     # Any eye has some dark spot. Beside plain fluid, a faint pocket is far more likely to be real.

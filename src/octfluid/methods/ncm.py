@@ -24,6 +24,9 @@ from octfluid.retina.tracing import find_layered_field, find_retina
 
 ADJACENT_NEARNESS = 0.5  # of the same cell in the next B-scan; a cell itself has 1
 MAX_THICKNESS_CHANGE = 0.1  # the median, as a share; more is another place, or another eye
+# Indeterminacy is 1 at a margin of 0, and falls by a factor e over so much of it. At this width the
+# range of a figure holds most graders' figures.
+DOUBT_MARGIN = 1.6
 
 
 class Look(NamedTuple):
@@ -93,7 +96,7 @@ def to_findings(band: Band, verdict: Verdict, width: int) -> Findings:
     labels = restored(verdict.labels > 0) * np.uint8(IRF)
     if (srf := verdict.labels == SRF).any():
         labels[restored(srf)] = SRF
-    doubt = (DOUBT_STEPS * np.exp(-np.abs(verdict.margins))).astype(np.uint8)
+    doubt = (DOUBT_STEPS * np.exp(-np.abs(verdict.margins) / DOUBT_MARGIN)).astype(np.uint8)
     view, ilm, rpe = band.retina
     return Findings(
         band.window,
