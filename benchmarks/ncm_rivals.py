@@ -1,6 +1,6 @@
 """Does the cost that models speckle beat other clusterings, as the signal falls?
 
-python benchmarks/ncm_rivals.py runs    # writes runs/ncm_rivals.csv; about six minutes
+python benchmarks/ncm_rivals.py runs    # writes runs/ncm_rivals.csv; about ten minutes
 
 Each rival takes the place of the clustering in the same method, and gets its own refitted table.
 Each seed draws other speckle. The clusterings themselves start alike every time.
