@@ -9,14 +9,16 @@ from octfluid.analysis.follow_up import Course
 from octfluid.analysis.registration import FAILED, bscan_through
 from octfluid.analysis.shared_grid import PlacedVolume, registration_between
 from octfluid.core.drawing import overlay
+from octfluid.core.geometry import UM_PER_MM
 from octfluid.core.segmentation import Segmentation
-from octfluid.report.eye_maps import Canvas
+from octfluid.report.eye_maps import NO_FIGURES, Canvas
 from octfluid.report.pictures import encode_image, retina_rows
 from octfluid.report.render import data_uri
 
 WIDTH_UM, DEPTH_UM = 5000, 1200  # of what is shown
 UNDER_RPE_UM = 260  # of that depth
 SIZE = (600, 330)  # in pixels, so that depth is stretched about twofold, as devices show it
+DAMAGED = "No picture: the stored scan is damaged"
 JPEG_QUALITY = 85
 MIN_DISTANCE_UM = 300  # from the fovea's B-scan, for a second one to be worth showing
 MIN_CHANGE_UM = 20  # of the lesions' height there
@@ -49,7 +51,7 @@ def bscan_rows(course: Course, canvas: Canvas | None) -> list[BscanRow]:
         result = None if visit.problem else visit.segmentation()
         for row, place in zip(rows, places.values(), strict=True):
             if result is None:
-                picture = BscanPicture(at, note=f"No picture: {visit.problem or 'it is damaged'}")
+                picture = BscanPicture(at, note=NO_FIGURES if visit.problem else DAMAGED)
             elif canvas is None:
                 picture = _middle_bscan(at, result)
             else:
@@ -70,10 +72,8 @@ def _places(course: Course, canvas: Canvas) -> dict[str, tuple[float, float]]:
     spread = canvas.blurred(spread, SMOOTHING_UM)
     x, y = canvas.points[np.unravel_index(spread.argmax(), spread.shape)]
     if spread.max() >= MIN_CHANGE_UM and abs(y) >= MIN_DISTANCE_UM:
-        places[f"Through the greatest change, {np.hypot(x, y) / 1000:.1f} mm from {centre}"] = (
-            x,
-            y,
-        )
+        distance_mm = np.hypot(x, y) / UM_PER_MM
+        places[f"Through the greatest change, {distance_mm:.1f} mm from {centre}"] = (x, y)
     return places
 
 

@@ -32,6 +32,7 @@ MAX_VALUE_LABELS = 12
 MIN_VALUE_GAP = (0.06, 0.13)  # shares of the width and height between two values that are written
 SAME_AREA = 0.8  # a line is dashed where two visits share less of their area than this
 MARKERS = {"increase": "^", "decrease": "v"}
+VALUE_LABEL: dict[str, Any] = {"xytext": (0, 7), "textcoords": "offset points", "ha": "center"}
 
 
 def chart(course: Course, series: Sequence[Change], label: str, colour: str | None) -> Markup:
@@ -141,11 +142,12 @@ def _draw_lines(
     values: Sequence[float | None],
     colour: str,
 ) -> None:
-    """No line joins two visits that are not comparable."""
+    """No line joins two visits that are not comparable. One that skips a visit is dashed."""
     drawn = [index for index, value in enumerate(values) if value is not None]
     for before, after in pairwise(drawn):
         if (difference := series[after].previous) and difference.shared is not None:
-            dashes = "solid" if difference.shared >= SAME_AREA else "dashed"
+            is_plain = difference.shared >= SAME_AREA and after == before + 1
+            dashes = "solid" if is_plain else "dashed"
             ends = np.array([(times[at], values[at]) for at in (before, after)])
             axes.plot(*ends.T, color=colour, linestyle=dashes, linewidth=1.8, clip_on=False)
 
@@ -163,7 +165,8 @@ def _draw_points(
         if value is None:
             word = "failed" if visit.problem else "withheld" if change.withheld else "no figure"
             axes.axvline(time, color=WARN, linestyle="dotted", linewidth=1)
-            axes.text(time, 0, f" {word}", rotation=90, ha="right", va="bottom", color=WARN)
+            at_top: dict[str, Any] = {"transform": axes.get_xaxis_transform(), "va": "top"}
+            axes.text(time, 1, word, rotation=90, ha="left", color=WARN, **at_top)
             continue
         is_poor = visit.measurements and visit.measurements.quality == "poor"
         axes.plot(
@@ -179,4 +182,4 @@ def _draw_points(
         is_clear = all((np.abs(place - other) > MIN_VALUE_GAP).any() for other in written)
         if is_clear and len(values) <= MAX_VALUE_LABELS:
             written.append(place)
-            axes.annotate(figure(value), (time, value), (3, 7), textcoords="offset points")
+            axes.annotate(figure(value), (time, value), **VALUE_LABEL)

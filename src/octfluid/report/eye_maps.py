@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from PIL import Image, ImageColor
 
-from octfluid.analysis.follow_up import ALL_FLUID, Course
+from octfluid.analysis.follow_up import Course
 from octfluid.analysis.shared_grid import PlacedVolume
 from octfluid.measurement.etdrs import Slabs, side_names
 from octfluid.report.enface import RAMPS, EnFace, scale_top
@@ -18,10 +18,12 @@ CHANGE_BLUR_UM = 100  # B-scans never lie on the same lines twice, which would s
 CELLS = 300  # along the longer side of a map
 SCALE_STEP_UM = 50  # a colour scale ends at a multiple of this
 SCALE_PERCENTILE = 99.9  # so that a few stray A-scans do not set the scale
-CHANGE_RAMP = ("#7fb2ff", "#3b4fa8", "#14171d", "#b0413e", "#ffb199")  # from less to more
-NOT_SEEN, UNREADABLE = "#4a4f57", "#f0c060"
-HATCH_PERIOD = 6  # in cells
-COLOUR_STEPS = 254  # of a ramp; the last two entries of the palette are the two above
+# From less to more. Blue, orange and green are kept for the classes of lesion.
+CHANGE_RAMP = ("#f2f5f9", "#7d8896", "#14171d", "#b0413e", "#ff9d9d")
+NOT_SEEN, UNREADABLE = ("#000000", "#4a4f57"), "#f0c060"  # a chequer, since grey is in the ramps
+NO_FIGURES = "This visit has no figures"  # the table of visits says why
+HATCH_PERIOD, CHEQUER_SIDE = 6, 4  # in cells
+COLOUR_STEPS = 253  # of a ramp; the last entries of the palette are NOT_SEEN and UNREADABLE
 # The attribute of `Maps`, its name, its ramp, and what it shows.
 SUBJECTS = (
     ("fluid_height", "Fluid", "fluid", "The height of all fluid at each place."),
@@ -32,7 +34,7 @@ SUBJECTS = (
 
 @dataclass(frozen=True)
 class MapPicture:
-    """One map of one visit. Without a picture, `note` says why there is none."""
+    """One map of one visit. `note` is its caption or, without a picture, why there is none."""
 
     visit: int
     uri: str | None = None
@@ -133,32 +135,49 @@ def map_rows(course: Course, canvas: Canvas | None) -> Iterator[MapRow]:
             for at, values in enumerate(maps)
         )
         yield MapRow(title, explanation, RAMPS[ramp], 0, top, "µm", tuple(pictures))
-        yield _change_row(course, canvas, maps, f"{title}: change since baseline", "baseline")
+        subject = (course, canvas, maps, flawed)
+        yield _change_row(*subject, f"{title}: change since baseline", "baseline")
         if ramp == "fluid" and len(maps) - course.baseline > 2:
-            yield _change_row(course, canvas, maps, f"{title}: change since last visit", "previous")
+            yield _change_row(*subject, f"{title}: change since the visit before", "previous")
 
 
 def _change_row(
-    course: Course, canvas: Canvas, maps: Sequence[np.ndarray | None], title: str, against: str
+    course: Course,
+    canvas: Canvas,
+    maps: Sequence[np.ndarray | None],
+    flawed: Sequence[np.ndarray | None],
+    title: str,
+    against: str,
 ) -> MapRow:
+    """A visit has a map of change if any of its figures can be compared."""
     names = [visit.name for visit in course.visits]
-    changes, notes = {}, {}
-    for at, total in enumerate(course.series(*ALL_FLUID)):
-        if (difference := getattr(total, against)) is None:
+    changes, notes, captions = {}, {}, {}
+    for at, figures in enumerate(course.changes):
+        differences = [each for change in figures if (each := getattr(change, against))]
+        if not differences:
             continue
-        before, after = maps[names.index(difference.against)], maps[at]
-        if before is None or after is None or difference.change is None:
+        difference = next((each for each in differences if each.change is not None), differences[0])
+        earlier = names.index(difference.against)
+        before, after = maps[earlier], maps[at]
+        if course.visits[at].problem:
+            notes[at] = NO_FIGURES
+        elif before is None or after is None or difference.change is None:
             notes[at] = f"Not comparable: {difference.reason or 'not measured at both visits'}"
         else:
             changes[at] = canvas.blurred(after - before, CHANGE_BLUR_UM)
+            captions[at] = f"against visit {earlier + 1}"
     top = _scale_top([np.abs(change) for change in changes.values()])
+
+    def picture(at: int) -> str:
+        return _picture((changes[at] / top + 1) / 2, CHANGE_RAMP, flawed[at])
+
     pictures = (
-        MapPicture(at, _picture((changes[at] / top + 1) / 2, CHANGE_RAMP), "", canvas.layout)
+        MapPicture(at, picture(at), captions[at], canvas.layout)
         if at in changes
         else MapPicture(at, note=notes[at])
         for at in sorted(changes | notes)
     )
-    explanation = "Blue is less than before, and red is more. Smoothed over 0.1 mm."
+    explanation = "White is less than before, and red is more. Smoothed over 0.1 mm."
     return MapRow(title, explanation, CHANGE_RAMP, -top, top, "µm", tuple(pictures))
 
 
@@ -169,8 +188,8 @@ def _scale_top(maps: Sequence[np.ndarray]) -> float:
 
 
 def _why_no_map(course: Course, at: int) -> str:
-    if problem := course.visits[at].problem:
-        return f"No map: {problem}"
+    if course.visits[at].problem:
+        return NO_FIGURES
     return "Not assessed" if course.grid.volumes[at] else "No map: it is no volume with a spacing"
 
 
@@ -178,13 +197,18 @@ def _picture(shares: np.ndarray, ramp: Sequence[str], flawed: np.ndarray | None 
     """A map whose values run from 0 to 1 along a ramp, as a data URI."""
     from matplotlib.colors import LinearSegmentedColormap
 
-    steps = np.nan_to_num(shares.clip(0, 1) * (COLOUR_STEPS - 1), nan=COLOUR_STEPS).round()
+    rows, columns = np.indices(shares.shape)
+    chequer = COLOUR_STEPS + (rows // CHEQUER_SIDE + columns // CHEQUER_SIDE) % 2
+    steps = np.where(np.isnan(shares), chequer, np.rint(shares.clip(0, 1) * (COLOUR_STEPS - 1)))
     if flawed is not None:
-        steps[flawed & (np.indices(steps.shape).sum(0) % HATCH_PERIOD == 0)] = COLOUR_STEPS + 1
+        steps[flawed & np.isnan(shares)] = COLOUR_STEPS
+        steps[flawed & ((rows + columns) % HATCH_PERIOD == 0)] = COLOUR_STEPS + len(NOT_SEEN)
     colours = LinearSegmentedColormap.from_list("ramp", ramp, COLOUR_STEPS)
     palette = colours(np.arange(COLOUR_STEPS), bytes=True)[:, :3].ravel().tolist()
     image = Image.fromarray(steps.astype(np.uint8))
-    image.putpalette([*palette, *ImageColor.getrgb(NOT_SEEN), *ImageColor.getrgb(UNREADABLE)])
+    for colour in (*NOT_SEEN, UNREADABLE):
+        palette += ImageColor.getrgb(colour)
+    image.putpalette(palette)
     return data_uri(encode_image(image, "PNG"), "png")
 
 

@@ -10,10 +10,11 @@ from octfluid.analysis.follow_up import ALL_FLUID, NL_PER_MM2, Change, Course
 from octfluid.analysis.repeatability import Repeatability
 from octfluid.analysis.shared_grid import SUBFIELD, WHOLE
 from octfluid.analysis.summary import KIND_NAMES
-from octfluid.core.lesions import LESION_CLASSES
+from octfluid.core.lesions import COLOURS, LESION_CLASSES
+from octfluid.measurement.reasons import NO_FOVEA_REASON
 from octfluid.report.eye_bscans import bscan_rows
 from octfluid.report.eye_charts import chart
-from octfluid.report.eye_maps import NOT_SEEN, canvas_of, map_rows
+from octfluid.report.eye_maps import canvas_of, map_rows
 from octfluid.report.render import render
 
 NAMES = KIND_NAMES | {"thickness": "Thickness to RPE", "thickness_bruch": "Thickness to Bruch’s"}
@@ -24,6 +25,7 @@ MEANINGS = {
     "ped": "Pigment epithelial detachment: what lifts the RPE, drusen included",
     "thickness": "Mean of the central 1 mm, from the retina’s inner surface to under the RPE",
 }
+BORROWED_FOVEA = "The fovea was not found in this scan, so its place comes from another visit."
 VISITS_IN_A_TABLE = 4  # so that the table of all figures fits the width of a sheet of paper
 
 
@@ -74,10 +76,10 @@ def eye_page(
         title=course.title,
         course=course,
         totals=totals,
+        reasons=[_quality_reasons(course, at) for at in range(len(course.visits))],
         charts=list(_charts(course)),
         maps=list(map_rows(course, canvas)),
         canvas=canvas,
-        not_seen=NOT_SEEN,
         bscans=bscan_rows(course, canvas),
         lesions=LESION_CLASSES,
         rows=sorted(rows, key=lambda row: regions.index(row[0].region)),
@@ -91,12 +93,20 @@ def eye_page(
     )
 
 
+def _quality_reasons(course: Course, at: int) -> list[str]:
+    """A visit's own reasons, but for a missing fovea that the other visits have supplied."""
+    found, volume = course.visits[at].measurements, course.grid.volumes[at]
+    is_placed = volume is not None and volume.on_grid
+    reasons = found.quality_reasons if found else ()
+    return [BORROWED_FOVEA if is_placed and each == NO_FOVEA_REASON else each for each in reasons]
+
+
 def _charts(course: Course) -> Iterator[Chart]:
     """A chart for each class and for the thickness; for all fluid where it has no types."""
     subjects = [(WHOLE, each.key, each.name, each.colour) for each in LESION_CLASSES]
     totals, typed = course.series(*ALL_FLUID), course.series(WHOLE, LESION_CLASSES[0].key)
     if not typed or any(a.unit and not b.unit for a, b in zip(totals, typed, strict=True)):
-        subjects.insert(0, (*ALL_FLUID, NAMES[ALL_FLUID[1]], LESION_CLASSES[0].colour))
+        subjects.insert(0, (*ALL_FLUID, NAMES[ALL_FLUID[1]], COLOURS["total"]))
     for region, kind, title, colour in [
         *subjects,
         (SUBFIELD, "thickness", "Central thickness", ""),
