@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from octfluid import Scan, measure, segment
+from octfluid.core.quality import DIM
 from octfluid.phantom import Disease, make_phantom
 from octfluid.retina.disc import find_disc, lacks_rpe
 from octfluid.retina.fovea import find_fovea
@@ -94,6 +95,16 @@ def test_a_floaters_shadow_is_not_the_fovea(traction):
     result = replace(phantom.as_segmentation(), scan=dimmed)
     too_faint_to_find = traction and find_fovea(result) is None
     assert too_faint_to_find or error_um(result, phantom.fovea) < 200
+
+
+def test_a_faint_shadow_in_the_periphery_is_not_the_disc():
+    phantom = make_phantom(SHAPE, Disease(250, 0))
+    pixels, mild = phantom.scan.pixels.copy(), np.zeros_like(phantom.ilm, np.uint8)
+    pixels[..., 50:85], mild[:, 50:85] = 24 + pixels[..., 50:85] // 8, DIM.number
+    scan = Scan(pixels, phantom.scan.spacing)
+    result = replace(phantom.as_segmentation(), scan=scan, mild_flaws=mild)
+    assert not lacks_rpe(Projection.of(result)).any()
+    assert error_um(result, phantom.fovea) < 120
 
 
 def test_the_confidence_falls_with_the_evidence():

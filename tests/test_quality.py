@@ -134,9 +134,18 @@ def test_a_mild_flaw_is_found_where_it_lies(line, spoil, flaw, ascans):
     assert result.mild_flaws[0, :100].any() == (bool(flaw) and ascans.start is None)
 
 
+def test_neither_lettering_nor_a_false_disc_hides_a_shadow(line):
+    pixels, surfaces = line.scan.pixels[0].copy(), np.array([line.ilm, line.rpe, line.bruch])[:, 0]
+    pixels[:, 200:300] //= 8
+    pixels[40:60, 200:300] = 200
+    assert hard_flaws(find_field(pixels), *surfaces)[250] == SHADOW.number
+    surfaces[1:, 195:305] = np.nan
+    assert hard_flaws(find_field(pixels), *surfaces)[250] == SHADOW.number
+
+
 def test_a_faint_shadow_is_a_mild_flaw(line):
     pixels = line.scan.pixels.astype(float)
-    pixels[..., 200:300] *= 0.4
+    pixels[..., 200:300] *= 0.38
     result = judged(line, pixels)
     assert (result.mild_flaws[0, 200:300] == quality.DIM.number).all()
     assert not (result.flaws.any() or result.mild_flaws[0, :180].any())

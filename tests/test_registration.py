@@ -2,12 +2,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from conftest import SHARED, needs_shared
 from eyes import eye, part
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from octfluid import Scan, measure
+from octfluid import Scan, measure, read
 from octfluid.analysis.landmarks import Landmarks
 from octfluid.analysis.registration import match_bscans, register
 from octfluid.analysis.shared_grid import SharedGrid
@@ -41,26 +42,46 @@ def test_b_scans_in_the_other_order_keep_their_sides():
             assert second.zones[key].amount.value == pytest.approx(expected, rel=0.03)
 
 
+def on_picture(points_um, degrees, start, pixel_um):
+    cosine, sine = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    return np.array(points_um) @ [[cosine, sine], [-sine, cosine]] / pixel_um + start
+
+
+def blank_visit(picture, *place):
+    """Its B-scans show no vessels, and lie on a fundus picture as `on_picture` says."""
+    ends = [[(0, n * STEP_UM), (255 * LATERAL_UM, n * STEP_UM)] for n in range(41)]
+    fundus = Fundus(picture, on_picture(ends, *place))
+    blank = np.full_like(eye().scan.pixels, 100)
+    return replace(eye(), scan=Scan(blank, geometry=eye().scan.geometry, fundus=fundus))
+
+
 def test_the_fundus_picture_gives_shift_and_turn_where_the_b_scans_show_no_vessels():
     picture = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(400, 400)), 3)
     picture = (128 + 30 * picture / picture.std()).clip(0, 255).astype(np.uint8)
-    pixel_um = 25
-
-    def on_picture(points_um, degrees, start):
-        cosine, sine = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
-        return np.array(points_um) @ [[cosine, sine], [-sine, cosine]] / pixel_um + start
-
-    def visit(degrees, start):
-        ends = [[(0, n * STEP_UM), (255 * LATERAL_UM, n * STEP_UM)] for n in range(41)]
-        fundus = Fundus(picture, on_picture(ends, degrees, start))
-        blank = np.full_like(eye().scan.pixels, 100)
-        return replace(eye(), scan=Scan(blank, geometry=eye().scan.geometry, fundus=fundus))
-
-    found = registered(visit(6, (100, 60)), visit(0, (80, 80)))
+    moved, first = (6, (100, 60), 25), (0, (80, 80), 25)
+    found = registered(blank_visit(picture, *moved), blank_visit(picture, *first))
     assert found.method == "fundus picture"
     for point in ((0, 0), (5000, 5000)):
-        expected = on_picture(point, 6, (100, 60))
-        assert on_picture(found.transform(point), 0, (80, 80)) == pytest.approx(expected, abs=2)
+        expected = on_picture(point, *moved)
+        assert on_picture(found.transform(point), *first) == pytest.approx(expected, abs=2)
+
+
+@needs_shared
+def test_a_devices_fundus_picture_matches_a_poor_copy_and_no_other_eye():
+    picture, stranger = (
+        read(SHARED / f"formats/heidelberg_real/{name}.vol").fundus.image
+        for name in ("healthy_line", "folded_retina")
+    )
+    lit_from_one_side = ndimage.gaussian_filter(picture / 1.5, 2) * np.linspace(0.3, 1.2, 768)
+    poor = (lit_from_one_side + np.random.default_rng(0).normal(0, 12, picture.shape)).clip(0, 255)
+    moved, first = (-8, (90, 170), 11.5), (0, (130, 130), 11.5)
+    baseline = blank_visit(picture, *first)
+    found = registered(blank_visit(poor.astype(np.uint8), *moved), baseline)
+    assert found.method == "fundus picture"
+    for point in ((0, 0), (5000, 5000)):
+        expected = on_picture(point, *moved)
+        assert on_picture(found.transform(point), *first) == pytest.approx(expected, abs=5)
+    assert not registered(blank_visit(stranger, *first), baseline).matched
 
 
 @pytest.mark.parametrize("seed", [1, 2])

@@ -26,7 +26,7 @@ POCKETS, PIXELS = "pockets", "pixels"
 MAX_SHARE_AT_RISK = 0.1
 # So little is never a cause, or the least flaw would withhold every figure of 0. It is one small
 # cyst in a B-scan (µm²) and in a zone (µm³), and a few in a volume.
-NEGLIGIBLE_UM2, NEGLIGIBLE_IN_ZONE_UM3, NEGLIGIBLE_UM3 = 2_000.0, 0.3e6, 1e6
+NEGLIGIBLE_UM2, NEGLIGIBLE_IN_ZONE_UM3, NEGLIGIBLE_UM3 = 1_200.0, 0.3e6, 1e6
 # Unread retina that is 40% thicker or thinner than the rest then moves the mean by 8%.
 MAX_UNREAD_SHARE_FOR_THICKNESS = 0.2
 # Any flaw splits and joins pockets. They are withheld if it touches more of the fluid than this.

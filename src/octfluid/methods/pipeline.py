@@ -125,7 +125,9 @@ def run_method(method: Method[Plan, Evidence], scan: Scan, threads: int | None) 
         ilm[index], rpe[index], bruch[index] = found.ilm, found.rpe, found.bruch
         surfaces = ilm[index], rpe[index], bruch[index]
         field = found.field or find_field(usual.pixels[index])
-        flaws[index], mild_flaws[index] = judge_bscan(field, *surfaces, found.folded)
+        flaws[index], mild_flaws[index] = judge_bscan(
+            field, *surfaces, found.folded, in_volume=scan.geometry.pattern == "volume"
+        )
 
     map_with_neighbours(predict, decode, count, method.reach, threads)
     readable = np.array([index not in causes for index in range(count)])

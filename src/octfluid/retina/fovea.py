@@ -6,7 +6,7 @@ the retina, a dim B-scan or the edge of a membrane is darker than its neighbours
 only. Each sign gives log-odds for each cell of the fundus, and their sum gives a probability.
 
 The weights are rounded from a logistic fit on five Spectralis volumes, on B-scans of eyes with DME
-and CNV, and on phantoms. docs/method.md has the figures.
+and CNV, and on phantoms. docs/accuracy.md has the figures.
 """
 
 from typing import NamedTuple

@@ -21,6 +21,7 @@ from octfluid.retina.signs import Signs, Texture, find_signs
 # The limits past which an A-scan cannot be read.
 MIN_LIGHT = 0.25
 MIN_LIGHT_IF_UNTRACED = 0.5  # where the method has given up, dimness explains it
+MIN_LIT_SHARE_OF_DISC = 0.15  # of its A-scans have that much light
 MAX_LIGHT_OF_PADDING = 0.1  # JPEG leaves that much in a black margin
 MAX_NOISE = 0.25  # from which the edges of PED and of small cysts are lost
 MAX_NOISE_FOR_SURFACES = 0.42
@@ -35,8 +36,11 @@ NEAR_TOP = 25  # rows; an ILM so near to a bright edge is probably a layer furth
 # fluid, as in a large oedema.
 MIN_FLUID_WITHOUT_DARKS = 0.03
 
-# The limits past which it has a mild flaw. Each is passed by under 1% of the collections' scans.
-DIM_LIGHT, FULL_LIGHT = 0.53, 0.7  # a shadow that falls under the first reaches to the second
+# The limits past which it has a mild flaw.
+# Many good B-scans fade towards one end. Marking that costs a lone B-scan its figures, and a volume
+# next to nothing, so fainter shadows are marked in a volume.
+DIM_LIGHT, DIM_LIGHT_IN_VOLUME = 0.45, 0.57
+FULL_LIGHT = 0.7  # a shadow reaches until the light is back to this
 GRAINY_GRAIN, GRAINY_LOCAL_GRAIN = 0.58, 0.72
 SOFT_SHARPNESS, SOFT_LOCAL_SHARPNESS = 0.24, 0.185
 DARK_TISSUE, MAX_CLIPPED = 0.28, 0.07
@@ -44,6 +48,7 @@ USUAL_POWERS = (0.85, 1.2)  # a smaller correction of the grey scale changes nex
 
 # Shares of the B-scan's width.
 MIN_DIM_WIDTH = 0.08
+DIM_MARGIN = 0.035  # the outlines of a pocket that reaches into a shadow move outside it too
 MIN_FLAW_WIDTH = 0.02  # vessels and exudates cast narrower shadows in every eye
 FLAW_MARGIN = 0.015  # the method sees a flaw from the A-scans beside it
 MAX_GAP_WIDTH = 0.06  # a cyst at the picture's edge is as dark as the vitreous
@@ -58,6 +63,8 @@ def judge_bscan(
     rpe: np.ndarray,
     bruch: np.ndarray,
     folded: np.ndarray | bool = False,
+    *,
+    in_volume: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Find the flaws of a B-scan in which a method has traced a retina.
 
@@ -69,6 +76,8 @@ def judge_bscan(
         Its surfaces. In the optic disc, which is no flaw, only the ILM is finite.
     folded : ndarray of bool, optional
         Where the method saw the retina folded over. Without it a fold counts as cut off.
+    in_volume : bool
+        Whether it is one of a raster of B-scans.
 
     Returns
     -------
@@ -99,7 +108,8 @@ def judge_bscan(
         flaws[field.columns][wide] = flaw.number
     flaws[np.broadcast_to(folded, flaws.shape)] = quality.FOLDED.number
     if signs.texture:
-        for flaw, marked in _mild_flaws(signs.texture, signs.light, judged & has_rpe):
+        dim_light = DIM_LIGHT_IN_VOLUME if in_volume else DIM_LIGHT
+        for flaw, marked in _mild_flaws(signs.texture, signs.light, judged & has_rpe, dim_light):
             mild_flaws[field.columns][marked] = flaw.number
     return flaws, mild_flaws
 
@@ -166,8 +176,12 @@ def _judged_ascans(
 ) -> np.ndarray:
     """All but the optic disc and the padding, which are dark or untraced without being flaws."""
     disc = has_ilm & ~has_rpe
-    if disc.mean() > MAX_DISC_WIDTH or not (signs.light[disc] > MIN_LIGHT_IF_UNTRACED).any():
-        disc = np.zeros_like(disc)  # a true disc has a bright rim
+    if disc.mean() > MAX_DISC_WIDTH:
+        disc = np.zeros_like(disc)
+    elif disc.any():  # a true disc has a bright rim, which tells it from a shadow
+        runs, _ = ndimage.label(disc)
+        lit = np.bincount(runs, signs.light > MIN_LIGHT_IF_UNTRACED)
+        disc &= (lit > MIN_LIT_SHARE_OF_DISC * np.bincount(runs))[runs]
     padding = _at_the_ends(~has_rpe & (signs.light < MAX_LIGHT_OF_PADDING))
     return ~_widened(disc, DISC_MARGIN) & ~padding & (field.top < field.bottom)
 
@@ -190,15 +204,15 @@ def _flaws_in_places(
 
 
 def _mild_flaws(
-    texture: Texture, light: np.ndarray, traced: np.ndarray
+    texture: Texture, light: np.ndarray, traced: np.ndarray, dim_light: float
 ) -> list[tuple[Flaw, np.ndarray]]:
     """Where each mild flaw lies, in the same order."""
     has_lost_greys = texture.clipped > MAX_CLIPPED or texture.tissue < DARK_TISSUE
     is_grainy = texture.grain > GRAINY_GRAIN
     is_soft = texture.sharpness < SOFT_SHARPNESS
-    dim = _wide_runs(traced & (light < DIM_LIGHT), MIN_DIM_WIDTH)
+    dim = _wide_runs(traced & (light < dim_light), MIN_DIM_WIDTH)
     if dim.any():
-        dim = _widened(ndimage.binary_propagation(dim, mask=light < FULL_LIGHT), FLAW_MARGIN)
+        dim = _widened(ndimage.binary_propagation(dim, mask=light < FULL_LIGHT), DIM_MARGIN)
     return [
         (quality.LOST_GREYS, traced & has_lost_greys),
         (quality.SOFT, traced & (is_soft | (texture.local_sharpness < SOFT_LOCAL_SHARPNESS))),

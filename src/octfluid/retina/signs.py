@@ -13,6 +13,7 @@ from octfluid.retina.field import BLOCK, Field, block_means
 from octfluid.retina.grid import View, resample_line
 
 VITREOUS_RANK = 0.15  # among a column's blocks, from 0 for the darkest to 1 for the brightest
+CLEAR_OF_ILM = 16  # rows
 WELL_LIT_PERCENTILE = 75  # of the columns, so that a shadow may cover most of a B-scan
 MIN_LIGHT_FOR_TEXTURE = 0.5  # dimmer A-scans say nothing of the B-scan as a whole
 RETINA_DEPTHS = np.linspace(0.1, 0.95, 12)[:, None]  # that are sampled, from the ILM to the RPE
@@ -54,7 +55,7 @@ class Texture(NamedTuple):
     ilm_width : float
         Over how many rows the vitreous turns into retina, in a retina of the usual thickness.
     tissue : float
-        The grey of the typical tissue.
+        The grey of the typical tissue, in the thinner half of the retina, which holds least fluid.
     clipped : float
         The share of the retina that is white.
     """
@@ -121,9 +122,12 @@ def find_signs(field: Field, ilm: np.ndarray, rpe: np.ndarray, bruch: np.ndarray
     True
     """
     view, width = View.of(field), field.image.shape[1]
-    blocks = np.sort(block_means(view.image).astype(np.float32), axis=0)
-    floors = blocks[round(VITREOUS_RANK * (len(blocks) - 1))]
-    contrasts = blocks[-1] - floors
+    blocks = block_means(view.image).astype(np.float32)
+    floors = np.sort(blocks, axis=0)[round(VITREOUS_RANK * (len(blocks) - 1))]
+    # Lettering or a reflex in the vitreous is no light from the retina.
+    block_ends = BLOCK * np.arange(1, len(blocks) + 1)[:, None]
+    over_retina = block_ends < view.take_surface(ilm)[::BLOCK] - CLEAR_OF_ILM
+    contrasts = np.where(over_retina, floors, blocks).max(0) - floors
     contrast = max(float(np.percentile(contrasts, WELL_LIT_PERCENTILE)), 1.0)
     floor = float(np.median(floors))
     light = np.interp(np.arange(width), _block_middles(view), contrasts / contrast)
@@ -174,8 +178,9 @@ def _texture(
 
     sideways = {distance: roughness(0, distance) for distance in (FINE, MIDDLE, COARSE)}
     in_depth = {distance: roughness(distance, 0) for distance in (FINE, MIDDLE, COARSE)}
-    swelling = np.percentile(thickness, UNSWOLLEN_PERCENTILE) / UNSWOLLEN_THICKNESS
-    tissue = np.percentile((greys + 2 * between(0, FINE)) / 3, TISSUE_PERCENTILE)
+    unswollen, usual_thickness = np.percentile(thickness, [UNSWOLLEN_PERCENTILE, 50])
+    smooth = (greys + 2 * between(0, FINE)) / 3
+    tissue = np.percentile(smooth[:, thickness <= usual_thickness], TISSUE_PERCENTILE)
     return Texture(
         noise=sideways[FINE].mean() / contrast,
         detail=sideways[MIDDLE].mean() / contrast,
@@ -184,7 +189,7 @@ def _texture(
         sharpness=sideways[FINE].sum() / sideways[COARSE].sum(),
         local_grain=local_ratio(in_depth[FINE], in_depth[COARSE]),
         local_sharpness=local_ratio(sideways[FINE], sideways[COARSE]),
-        ilm_width=_edge_width(view.image, ilm, columns) / max(float(swelling), 1),
+        ilm_width=_edge_width(view.image, ilm, columns) / max(unswollen / UNSWOLLEN_THICKNESS, 1),
         tissue=float(tissue - floor) / contrast,
         clipped=float(np.mean(greys >= CLIPPED_GREY)),
     )
