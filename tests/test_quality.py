@@ -245,8 +245,9 @@ def test_linear_pixels_in_8_bits_cannot_show_that_an_eye_is_dry(line):
 
 def test_a_black_vitreous_does_not_get_the_tissue_washed_out(line):
     usual = line.scan.pixels[0]
-    clipped = (usual - 45.0).clip(0)
+    clipped = (usual - 30.0).clip(0)
     corrected = undo_power(clipped, find_power(clipped[None]))
+    assert not find_field(corrected).is_inverted
     before, after = (
         find_signs(find_field(bscan), line.ilm[0], line.rpe[0], line.bruch[0]).texture.tissue
         for bscan in (usual, corrected)
