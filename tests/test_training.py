@@ -86,17 +86,21 @@ def test_distillation_is_least_where_the_student_agrees_with_the_teacher(seed):
 
 def test_a_student_learns_from_its_teacher_where_nothing_is_graded(example, tmp_path):
     ungraded = replace(example, targets=(np.full_like(example.targets[0], ANYTHING),))
-    batches, losses = small_batches([Pool([[ungraded]], 1)]), []
-    torch.manual_seed(0)
-    loop.fit(
-        NeutrosophicNet(),
-        batches,
-        loop.Schedule(16),
-        tmp_path / "checkpoint",
-        lambda step, loss: losses.append(loss),
-        teachers=[loop.Teacher(import_network(SHIPPED_MODEL), load_model().input_name)],
-    )
-    assert np.mean(losses[-4:]) < 0.8 * np.mean(losses[:4])
+    batches = small_batches([Pool([[ungraded]], 1)])
+    teacher = loop.Teacher(import_network(SHIPPED_MODEL).eval(), load_model().input_name)
+    unseen, cpu = replace(batches, crops=8)[1000], torch.device("cpu")
+
+    def distance_after_training(name, teachers):
+        torch.manual_seed(0)
+        student = loop.fit(
+            NeutrosophicNet(), batches, loop.Schedule(12), tmp_path / name, teachers=teachers
+        )
+        with torch.no_grad():
+            ours = student.cpu()(unseen.channels)
+        teacher.network.cpu()
+        return distillation_loss(ours, teacher.answer(unseen.clean, cpu))
+
+    assert distance_after_training("taught", [teacher]) < 0.9 * distance_after_training("alone", [])
 
 
 def test_fine_tuning_leaves_the_first_layers_alone(example, tmp_path):
