@@ -21,13 +21,13 @@ MAX_MARGIN = 12.0  # log-odds; past it the network's certainty says nothing more
 # Each sign's weight in the log-odds of being wrong, for a pixel called dry and one called fluid.
 # `python benchmarks/fit_doubt.py runs` prints this table.
 WEIGHTS = {
-    "constant": (-1.53, 2.14),
-    "margin": (-0.71, -0.91),
-    "root of margin": (0.62, 0.58),
-    "fluid near": (0.34, 3.45),
-    "fluid far": (0.48, -2.66),
-    "grey": (-2.97, 3.03),
-    "in retina": (0.95, -3.34),
+    "constant": (0.58, -0.04),
+    "margin": (-1.03, -1.04),
+    "root of margin": (1.11, 0.62),
+    "fluid near": (-0.68, 2.89),
+    "fluid far": (0.09, -2.46),
+    "grey": (-1.42, 1.87),
+    "in retina": (-0.74, -0.73),
 }
 
 
