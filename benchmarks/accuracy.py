@@ -1,7 +1,6 @@
 """The figures of docs/accuracy.md. Each patient is scored by the fold that never saw them.
 
-python benchmarks/accuracy.py runs              # after train_shipped.py
-python benchmarks/accuracy.py runs ncm          # only one of net and ncm
+python benchmarks/accuracy.py runs    # after train_shipped.py
 """
 
 import io
@@ -11,13 +10,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 from scoring import Scorer, dice_by_patient
-from sklearn.cluster import KMeans
 
 from octfluid import segment
-from octfluid.methods.ncm import segment_ncm
-from octfluid.neutrosophic import cmeans
-
-MAX_ITER = 25
 
 
 def jpeg(image):
@@ -39,19 +33,6 @@ EXPORTS = {
     "black-on-white": (lambda a: 255 - a, np.asarray),
     "enlarged 2×": (enlarge, lambda a: a[::2, ::2]),
 }
-
-
-def fuzzy_clusters(truth, counts, start):
-    rule = cmeans.fuzzy_rule()
-    centres = np.sort(cmeans.iterate(truth, counts, start, rule, 1e-3, MAX_ITER)[0], axis=0)
-    return centres, cmeans.memberships(truth, centres, rule)
-
-
-def hard_clusters(truth, counts, start):
-    model = KMeans(len(start), init=start, n_init=1, max_iter=MAX_ITER)
-    centres = np.sort(model.fit(truth, sample_weight=counts).cluster_centers_, axis=0)
-    nearest = np.eye(len(centres))[np.abs(truth - centres.T).argmin(1)]
-    return centres, cmeans.Memberships(nearest, 0 * counts, 0 * counts)
 
 
 def row(*cells):
@@ -96,22 +77,5 @@ def net(runs):
     print("Unreadable:", [item.name for item, found in scores.results.items() if found is None])
 
 
-def ncm(runs):
-    methods = {
-        "ncm": Scorer(lambda scan, item: segment(scan, "ncm")),
-        "fuzzy c-means": Scorer(lambda scan, item: segment_ncm(scan, 1, fuzzy_clusters)),
-        "k-means": Scorer(lambda scan, item: segment_ncm(scan, 1, hard_clusters)),
-        "paper": Scorer(lambda scan, item: segment(scan, "paper")),
-    }
-    for name, scores in methods.items():
-        flagged = scores.flagged(scores.diagnosed("NORMAL")).value
-        row(name, scores.duke(), scores.cirrus(), f"{flagged:.0%}")
-    doubt_and_surfaces(methods["ncm"])
-    exports(methods["ncm"])
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (net, ncm)}
-    for wanted in sys.argv[2:] or parts:
-        print(f"\n{wanted}")
-        parts[wanted](Path(sys.argv[1]))
+    net(Path(sys.argv[1]))
