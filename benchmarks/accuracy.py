@@ -39,10 +39,6 @@ def row(*cells):
     print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
 
-def cross_validated(runs, stage):
-    return Scorer(lambda scan, item: segment(scan, model=runs / f"{stage}{item.fold}.onnx"))
-
-
 def doubt_and_surfaces(scores):
     for collection in ("cirrus", "kermany_masks", "duke", None):
         scans = scores.graded(collection)
@@ -66,7 +62,7 @@ def exports(scores):
 
 
 def net(runs):
-    scores = cross_validated(runs, "fold")
+    scores = Scorer(lambda scan, item: segment(scan, model=runs / f"fold{item.fold}.onnx"))
     for name, figure in scores.dice().items():
         row(name, figure, f"{figure.by_patient:.2f}", figure.patients)
     row("Duke by eye", *(f"{dice:.2f}" for dice in scores.duke_by_eye().values()))

@@ -21,7 +21,7 @@ from octfluid.methods.model import MODEL_FORMAT, Prediction, load_model
 from octfluid.methods.network_input import DEFAULT_INPUT
 from octfluid.methods.tissues import Tissue
 from octfluid.training.encoder import ResNet
-from octfluid.training.network import NeutrosophicNet, Outputs
+from octfluid.training.network import NeutrosophicNet
 from octfluid.training.quantise import quantise, with_rounded_kernels
 
 OPSET = 17
@@ -34,39 +34,36 @@ OVER = (
 )
 
 
-def predicted(outputs: Outputs) -> tuple[Tensor, ...]:
-    """The fields of `Prediction`, for a batch."""
-    logits, detail, magnification = outputs
-    # This is a softmax. ONNX Runtime's own takes five times as long along this axis.
-    weights = (logits - logits.amax(1, keepdim=True)).exp()
-    chances = (weights / weights.sum(1, keepdim=True)).unbind(1)
-
-    def total(tissues: Iterable[Tissue]) -> Tensor:
-        first, *rest = (chances[tissue] for tissue in tissues)
-        return sum(rest, first)
-
-    def log_odds(tissues: tuple[Tissue, ...]) -> Tensor:
-        return ((total(tissues) + TINY) / (total(set(Tissue) - set(tissues)) + TINY)).log()
-
-    fluid = log_odds((Tissue.IRF, Tissue.SRF))[:, None]
-    retina = total((Tissue.RETINA, Tissue.IRF, Tissue.SRF, Tissue.PED)).sum(1)
-    disc = chances[Tissue.DISC].sum(1)
-    return (
-        functional.interpolate(fluid, scale_factor=2.0, mode="bilinear")[:, 0] + detail,
-        logits[:, Tissue.SRF] - logits[:, Tissue.IRF],
-        torch.stack([log_odds(tissues) for tissues in OVER], 1),
-        torch.stack([disc / (disc + retina + 1), chances[Tissue.MIRROR].mean(1)], 1),
-        magnification,
-    )
-
-
 class _Predicting(nn.Module):
+    """The network, with the outputs of `Prediction`."""
+
     def __init__(self, network: NeutrosophicNet) -> None:
         super().__init__()
         self.network = network
 
     def forward(self, sets: Tensor) -> tuple[Tensor, ...]:
-        return predicted(self.network(sets))
+        logits, detail, magnification = self.network(sets)
+        # This is a softmax. ONNX Runtime's own takes five times as long along this axis.
+        weights = (logits - logits.amax(1, keepdim=True)).exp()
+        chances = (weights / weights.sum(1, keepdim=True)).unbind(1)
+
+        def total(tissues: Iterable[Tissue]) -> Tensor:
+            first, *rest = (chances[tissue] for tissue in tissues)
+            return sum(rest, first)
+
+        def log_odds(tissues: tuple[Tissue, ...]) -> Tensor:
+            return ((total(tissues) + TINY) / (total(set(Tissue) - set(tissues)) + TINY)).log()
+
+        fluid = log_odds((Tissue.IRF, Tissue.SRF))[:, None]
+        retina = total((Tissue.RETINA, Tissue.IRF, Tissue.SRF, Tissue.PED)).sum(1)
+        disc = chances[Tissue.DISC].sum(1)
+        return (
+            functional.interpolate(fluid, scale_factor=2.0, mode="bilinear")[:, 0] + detail,
+            logits[:, Tissue.SRF] - logits[:, Tissue.IRF],
+            torch.stack([log_odds(tissues) for tissues in OVER], 1),
+            torch.stack([disc / (disc + retina + 1), chances[Tissue.MIRROR].mean(1)], 1),
+            magnification,
+        )
 
 
 def export_model(
