@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from octfluid.methods.model import import_onnxruntime
+from octfluid.training.first_layers import read_in_blocks
 from octfluid.training.network import NeutrosophicNet
 
 # A kernel's largest weight is this many steps from 0. That is 7 bits, so that sums of products
@@ -49,15 +50,19 @@ def quantise(path: Path, calibration: Iterable[Tensor]) -> None:
             crop = next(self.crops, None)
             return None if crop is None else {"sets": crop}
 
+    model = onnx.load(path)
+    read_in_blocks(model.graph)
+    # ONNX Runtime has these steps in floats alone, and would convert before and after each.
+    moves = [node.name for node in model.graph.node if node.op_type in ("Pad", "SpaceToDepth")]
     with _without_advice():
         quantization.quantize_static(
-            path,
+            model,
             path,
             Crops(),
             per_channel=True,
             reduce_range=True,  # to `WEIGHT_STEPS`
             activation_type=quantization.QuantType.QUInt8,
-            nodes_to_exclude=_heads(onnx.load(path).graph),
+            nodes_to_exclude=_heads(model.graph) + moves,
         )
 
 
