@@ -8,6 +8,7 @@ from PIL import Image
 
 from octfluid import evaluate, segment_study
 from octfluid.measurement.agreement import Counts
+from octfluid.report.validation_page import check_output
 
 
 def save(folder, masks, scale=1):
@@ -44,6 +45,7 @@ def test_tables_pool_by_subject_and_leave_empty_pairs_undefined(tmp_path):
     assert float(rows["Between graders: g2 against g1", "A"]["dice"]) == 0.5
     assert "33.33" in output
     assert (tmp_path / "scores/figure.png").exists()
+    check_output(tmp_path / "scores")  # it raises unless a rerun may replace all these files
 
 
 def test_ungraded_columns_and_values_do_not_count(tmp_path):
@@ -111,3 +113,11 @@ def test_the_duke_graders_agree_as_published():
     duke = SHARED / "data/duke"
     found = evaluate(duke / "grader2", [duke / "grader1"], columns=(96, 639))
     assert against(found, "grader1").average["dice"].value == pytest.approx(0.65, abs=0.01)
+
+
+@pytest.mark.parametrize("name", ["scans.csv", "scores.csv", "figure.png", "validation.html"])
+def test_a_file_of_the_users_is_never_replaced(name, tmp_path):
+    masks = save(tmp_path / "masks", {"A": (0, 50)})
+    (tmp_path / name).write_text("path,patient")
+    assert f"{name} is there already" in run("evaluate", masks, "-t", masks, "-o", tmp_path, code=2)
+    assert (tmp_path / name).read_text() == "path,patient"

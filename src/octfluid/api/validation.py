@@ -98,7 +98,8 @@ def evaluate(
     Raises
     ------
     OctfluidError
-        If nothing can be scored, or something cannot and `partial` is not set.
+        If nothing can be scored, or something cannot and `partial` is not set. Also if `output`
+        holds a file of your own that would be replaced.
 
     Examples
     --------
@@ -113,6 +114,10 @@ def evaluate(
         raise OctfluidError(f"columns takes the first and last A-scan, as (96, 639); got {columns}")
     if not truth and not result_folders(Path(results)):
         raise OctfluidError(f"{results} is no study with readings: give the masks with --truth")
+    if output is not None:
+        from octfluid.report import validation_page  # which loads matplotlib
+
+        validation_page.check_output(Path(output))
     found = evaluation.evaluate(
         Path(results),
         as_paths(truth or results),
@@ -127,7 +132,5 @@ def evaluate(
     if faults and not partial:
         raise OctfluidError(f"these cannot be scored (--partial scores the rest):\n  {faults}")
     if output is not None:
-        from octfluid.report.validation_page import write_evaluation  # which loads matplotlib
-
-        write_evaluation(found, Path(output))
+        validation_page.write_evaluation(found, Path(output))
     return Validation(found)

@@ -17,6 +17,7 @@ from octfluid.analysis.evaluation_tables import bscan_rows, scan_rows, score_row
 from octfluid.analysis.worst_cases import Case, Panel, fetch_panels, find_cases
 from octfluid.core.atomic import write_atomically
 from octfluid.core.drawing import overlay
+from octfluid.core.errors import OctfluidError
 from octfluid.core.lesions import UNTYPED_FLUID, LesionClass
 from octfluid.formats.discovery import make_output_folder
 from octfluid.report import scores
@@ -27,11 +28,13 @@ from octfluid.report.validation_plots import STYLE, colour_of, draw_comparisons
 from octfluid.retina.grid import resize
 
 PAGE, FIGURE = "validation.html", "figure.png"
+SCORES = "scores.csv"
+# Each table's file, what makes its rows, and the first headings, by which we know it as ours.
 TABLES = (
-    ("statistics.csv", statistic_rows),
-    ("scans.csv", scan_rows),
-    ("bscans.csv", bscan_rows),
-    ("scores.csv", score_rows),
+    ("statistics.csv", statistic_rows, b"lesion,reader,reference,"),
+    ("scans.csv", scan_rows, b"scan,patient,eye_visit,"),
+    ("bscans.csv", bscan_rows, b"scan,patient,eye_visit,"),
+    (SCORES, score_rows, b"table,subject,"),
 )
 CASES_SHOWN = 4  # of each kind, on the page
 FIGURE_CASES = 3  # of the worst B-scans, and as many of the best
@@ -40,10 +43,29 @@ UNGRADED_GREY = 0.35  # what is left of the brightness where a grader did not gr
 JPEG = {"quality": 85, "subsampling": 0}  # without subsampling, thin outlines keep their colour
 
 
+def check_output(output: Path) -> None:
+    """Refuse a folder in which an evaluation would replace a file that is not an earlier one's.
+
+    The names are common ones: a user's list may well be called scans.csv.
+    """
+    foreign = [
+        name
+        for name, _, headings in TABLES
+        if (output / name).is_file() and not (output / name).read_bytes().startswith(headings)
+    ]
+    if not (output / SCORES).exists():  # which every evaluation writes before these two
+        foreign += [name for name in (PAGE, FIGURE) if (output / name).exists()]
+    if foreign:
+        raise OctfluidError(
+            f"{output / foreign[0]} is there already, and is not as `evaluate` wrote it: move it, "
+            "or choose another -o"
+        )
+
+
 def write_evaluation(evaluation: Evaluation, output: Path) -> None:
     """Write every file of an evaluation into a folder, which is made if need be."""
     make_output_folder(output)
-    for name, rows_of in TABLES:
+    for name, rows_of, _ in TABLES:
         rows = list(rows_of(evaluation))
         write_atomically(output / name, encode_csv(list(rows[0]), rows))
     groups = {lesion: _groups_of_cases(evaluation, lesion) for lesion in evaluation.lesions}
