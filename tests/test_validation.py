@@ -202,8 +202,12 @@ def test_masks_pair_with_a_pseudonym_and_corrections_are_not_scored(tmp_path):
     read_by(tmp_path / "out/P1", "Ann", 8)
     (tmp_path / "truth").mkdir()
     shutil.copy(tmp_path / "edit.png", tmp_path / "truth/Smith.png")
-    row = evaluate(tmp_path / "out", tmp_path / "truth").scans[0]
+    shutil.copy(tmp_path / "edit.png", tmp_path / "truth/Smith_Jane.png")  # it has no scan
+    found = evaluate(tmp_path / "out", tmp_path / "truth", tmp_path / "report", partial=True)
+    row = found.scans[0]
     assert (row["scan"], row["patient"], row["false_negative"]) == ("P1", "P1", 48)
+    assert "Smith_Jane" in found.faults[0]
+    assert not any(b"Smith" in path.read_bytes() for path in (tmp_path / "report").iterdir())
 
 
 def test_a_reading_with_the_automatic_mask_hidden_is_not_said_to_lean_on_it(tmp_path):

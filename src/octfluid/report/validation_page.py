@@ -125,6 +125,8 @@ def _page(
         scans=len({row["scan"] for row in rows}),
         patients=len({row["patient"] for row in rows}),
         evaluation=evaluation,
+        # The faults name masks and exports, and those names would undo a list's pseudonyms.
+        may_name_files=not any(scan.subject.patient for scan in evaluation.scans),
         algorithms=list(algorithms),
         dry_below_nl=evaluation.comparisons[0].dry_below_nl,
         findings=scores.findings(evaluation),
