@@ -21,6 +21,8 @@ from octfluid import (
     open_result,
     segment_study,
 )
+from octfluid.analysis.follow_up import DRY_BELOW_NL, follow
+from octfluid.analysis.visits import Examination, Eye
 from octfluid.core.quality import SHADOW
 
 # Grey levels in a scan's first pixel, which tell `FlawedMethod` what to do.
@@ -113,8 +115,20 @@ def test_a_limit_for_dry_eyes_holds_for_both_sides(clinic, tmp_path):
     found = evaluate(*clinic, partial=True, dry_below_nl=120)  # only A's two B-scans reach it
     eyes = figures(found, "eye")
     assert (eyes["wet"], eyes["wet_called_dry"], eyes["dry_called_wet"]) == (1, 1, 0)
-    with pytest.raises(OctfluidError, match="needs the spacing"):
-        evaluate(clinic[1], clinic[1], dry_below_nl=3)
+
+
+@pytest.mark.parametrize("spacing", [(100, 8, 60), None])
+@pytest.mark.parametrize("bscans", [1, 3])
+def test_an_eye_is_dry_for_evaluate_just_when_it_is_for_analyse(spacing, bscans, tmp_path):
+    study_of(tmp_path, {"eye": case(1, bscans=bscans)}, spacing=spacing)
+    out, truth = tmp_path / "out", tmp_path / "truth"
+    comparison = evaluate(out, truth).evaluation.comparisons[0]
+    assert comparison.dry_below_nl == DRY_BELOW_NL
+    nl = comparison.scans[0].as_nl(comparison.scans[0].found)
+    eye = Eye("", (Examination.of(out / "eye"),))
+    for limit, is_dry in ((0.999 * nl, False), (1.001 * nl, True)):
+        assert figures(evaluate(out, truth, dry_below_nl=limit), "eye")["dry"] == is_dry
+        assert follow(eye, dry_below_nl=limit).dry == (is_dry,)
 
 
 def test_volumes_are_those_of_the_summary_and_units_never_mix(tmp_path):

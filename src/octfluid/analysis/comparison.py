@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from octfluid.analysis.follow_up import NL_PER_MM2
+from octfluid.analysis.follow_up import DRY_BELOW_NL
 from octfluid.analysis.tallies import UNITS, BscanTally, ScanTally
 from octfluid.core.lesions import LesionClass
 from octfluid.measurement.agreement import Counts, average_overlap, pooled_overlap
@@ -26,9 +26,8 @@ class Comparison:
     lesion : LesionClass
     scans : tuple of ScanTally
     is_between_graders : bool
-    dry_below_nl : float or None
-        An eye with less is dry, and every scan must have a spacing. Without it, an eye is wet if
-        any pixel is marked.
+    dry_below_nl : float
+        An eye with less is dry, for the reader and the reference alike.
     """
 
     reader: str
@@ -36,7 +35,7 @@ class Comparison:
     lesion: LesionClass
     scans: tuple[ScanTally, ...]
     is_between_graders: bool = False
-    dry_below_nl: float | None = None
+    dry_below_nl: float = DRY_BELOW_NL
 
     @property
     def title(self) -> str:
@@ -95,8 +94,8 @@ class Comparison:
         eyes = [eye for eye in self._eyes if all(scan.found for scan in eye)]
         unit = next(u for u in UNITS if all(u in scan.found for eye in eyes for scan in eye))
         return presence(
-            [self._is_wet([scan.marked for scan in eye]) for eye in eyes],
-            [self._is_wet([scan.found for scan in eye]) for eye in eyes],
+            [self._is_marked_wet(eye) for eye in eyes],
+            [sum(scan.as_nl(scan.found) for scan in eye) >= self.dry_below_nl for eye in eyes],
             [sum(scan.found[unit] for scan in eye) for eye in eyes],
             [eye[0].patient for eye in eyes],
         )
@@ -110,7 +109,7 @@ class Comparison:
     def withheld_eyes(self) -> list[bool]:
         """The same for each eye with a scan that is withheld or has failed."""
         eyes = [eye for eye in self._eyes if not all(scan.found for scan in eye)]
-        return [self._is_wet([scan.marked for scan in eye if scan.marked]) for eye in eyes]
+        return [self._is_marked_wet(eye) for eye in eyes]
 
     @cached_property
     def amounts(self) -> Mapping[str, AmountAgreement]:
@@ -132,9 +131,6 @@ class Comparison:
             eyes[scan.patient, scan.scan.eye(), scan.scan.shape[0] > 1].append(scan)
         return list(eyes.values())
 
-    def _is_wet(self, scans: list[Mapping[str, float]]) -> bool:
-        """Whether an eye is wet, given the amounts of each of its scans."""
-        if self.dry_below_nl is None:
-            return any(amounts["px"] for amounts in scans)
-        nl = sum(amounts.get("nL", amounts["mm²"] * NL_PER_MM2) for amounts in scans)
-        return nl >= self.dry_below_nl
+    def _is_marked_wet(self, eye: list[ScanTally]) -> bool:
+        """Whether an eye is wet for the reference. A scan that failed has no amounts."""
+        return sum(scan.as_nl(scan.marked) for scan in eye if scan.marked) >= self.dry_below_nl

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from octfluid.analysis.comparison import Comparison
+from octfluid.analysis.follow_up import DRY_BELOW_NL
 from octfluid.analysis.predictions import LESIONS, Marks, Prediction, find_predictions
 from octfluid.analysis.tallies import ScanTally, tally
 from octfluid.analysis.truths import Truth, find_truths
@@ -78,7 +79,7 @@ def evaluate(
     subject: str | None = None,
     columns: slice = slice(None),
     ungraded: int | None = None,
-    dry_below_nl: float | None = None,
+    dry_below_nl: float = DRY_BELOW_NL,
 ) -> Evaluation:
     """Score masks against one or more graders. One scan is in memory at a time.
 
@@ -94,14 +95,14 @@ def evaluate(
         The A-scans that were graded.
     ungraded : int, optional
         The value in a mask that means "not graded".
-    dry_below_nl : float, optional
+    dry_below_nl : float
         As in `Comparison`.
 
     Returns
     -------
     Evaluation
     """
-    if dry_below_nl is not None and not 0 < dry_below_nl < math.inf:
+    if not 0 < dry_below_nl < math.inf:
         raise OctfluidError(f"the limit for a dry eye must be over 0 nL, got {dry_below_nl}")
     faults: list[str] = []
     predictions = find_predictions(results, faults)
@@ -109,11 +110,8 @@ def evaluate(
     is_study = any(scan.folder for scan in predictions.values())
     scorer = _Scorer(Truth(METHOD if is_study else results.resolve().name), graders, faults)
     for scan in predictions.values():
-        if not any(scan.name in grader.marks for grader in graders):
-            continue
-        if dry_below_nl and scan.load and not scan.geometry.pixel_area_mm2:
-            raise OctfluidError(f"a limit for a dry eye needs the spacing, which {scan.name} lacks")
-        scorer.add(scan, scan.patient(subject))
+        if any(scan.name in grader.marks for grader in graders):
+            scorer.add(scan, scan.patient(subject))
     comparisons = tuple(scorer.comparisons(dry_below_nl))
     scans = tuple(predictions.values())
     return Evaluation(scorer.method.name, scans, tuple(graders), comparisons, tuple(faults))
@@ -146,7 +144,7 @@ class _Scorer:
                 for lesion, counted in tally(scan, patient, one, other):
                     self._tallies[reader, reference, lesion].append(counted)
 
-    def comparisons(self, dry_below_nl: float | None) -> Iterator[Comparison]:
+    def comparisons(self, dry_below_nl: float) -> Iterator[Comparison]:
         for lesion, (reader, reference) in itertools.product(LESIONS, self._pairs):
             scans = tuple(self._tallies[reader, reference, lesion])
             is_assessed = lesion in self._assessed[reader] & self._assessed[reference]

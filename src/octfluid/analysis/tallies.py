@@ -5,7 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from octfluid.analysis.change import USUAL_FIELD_UM
+from octfluid.analysis.follow_up import NL_PER_MM2
 from octfluid.analysis.predictions import LESIONS, Marks, Prediction
+from octfluid.core.geometry import UM_PER_MM
 from octfluid.core.lesions import PED, UNTYPED_FLUID, LesionClass, is_fluid
 from octfluid.measurement.agreement import Counts
 from octfluid.measurement.etdrs import Slabs
@@ -81,6 +84,25 @@ class ScanTally:
         """Of the B-scans that are not withheld, if there is one."""
         scored = [bscan.counts for bscan in self.bscans if bscan.counts]
         return sum(scored, Counts()) if scored else None
+
+    def as_nl(self, amounts: Mapping[str, float]) -> float:
+        """`marked` or `found` on the scale of the limit for a dry eye, as `follow_up` has it.
+
+        A scan without a spacing is taken to cover the usual field. This decides only whether an
+        eye is wet, and is never given as a figure.
+        """
+        if "nL" in amounts:
+            return amounts["nL"]
+        geometry, shape = self.scan.geometry, self.scan.shape
+        step_um, depth_um, lateral_um = (
+            known or usual / count
+            for known, usual, count in zip(
+                geometry.spacing.steps, USUAL_FIELD_UM, shape, strict=True
+            )
+        )
+        mm2 = amounts["px"] * depth_um * lateral_um / UM_PER_MM**2
+        is_volume = geometry.pattern == "volume" and shape[0] > 1
+        return mm2 * (step_um if is_volume else NL_PER_MM2)
 
 
 def tally(

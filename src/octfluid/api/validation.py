@@ -5,6 +5,7 @@ from html import escape
 from pathlib import Path
 
 from octfluid.analysis import evaluation, evaluation_tables
+from octfluid.analysis.follow_up import DRY_BELOW_NL
 from octfluid.api.paths import Paths, as_paths
 from octfluid.core.errors import OctfluidError
 from octfluid.core.rows import Rows
@@ -86,8 +87,8 @@ def evaluate(
     subject : str, optional
         A regular expression for the part of a scan's name that is its patient.
     dry_below_nl : float, optional
-        An eye with less is dry, for graders and method alike. By default it is wet if any pixel
-        is marked.
+        An eye with less is dry, for graders and method alike. By default it is 3 nL, as for
+        `compare` and `analyse`.
     partial : bool
         Score the rest when some scans have failed, or some masks cannot be paired or read.
 
@@ -124,7 +125,7 @@ def evaluate(
         subject=subject,
         columns=slice(columns[0], columns[1] + 1) if columns else slice(None),
         ungraded=ungraded,
-        dry_below_nl=dry_below_nl,
+        dry_below_nl=DRY_BELOW_NL if dry_below_nl is None else dry_below_nl,
     )
     faults = "\n  ".join(found.faults)
     if not found.against_graders():

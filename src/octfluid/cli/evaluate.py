@@ -29,12 +29,7 @@ def evaluate(
     columns: options.Columns = None,
     ungraded: options.Ungraded = None,
     subject: options.SubjectPattern = None,
-    dry_below: Annotated[
-        float | None,
-        typer.Option(
-            metavar="NL", help="An eye with less is dry. Default: any marked pixel makes it wet."
-        ),
-    ] = None,
+    dry_below: options.DryBelow = None,
     partial: Annotated[
         bool,
         typer.Option(

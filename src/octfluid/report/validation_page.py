@@ -14,6 +14,7 @@ from PIL import Image
 from octfluid.analysis.comparison import Comparison
 from octfluid.analysis.evaluation import Evaluation
 from octfluid.analysis.evaluation_tables import bscan_rows, scan_rows, score_rows, statistic_rows
+from octfluid.analysis.follow_up import NL_PER_MM2
 from octfluid.analysis.worst_cases import Case, Panel, fetch_panels, find_cases
 from octfluid.core.atomic import write_atomically
 from octfluid.core.drawing import overlay
@@ -119,6 +120,7 @@ def _page(
             }
         )
     algorithms = dict.fromkeys(scan.algorithm for scan in evaluation.scans if scan.algorithm)
+    dry_below_nl = evaluation.comparisons[0].dry_below_nl
     return render(
         "validation.html",
         title="Validation against graders",
@@ -128,7 +130,8 @@ def _page(
         # The faults name masks and exports, and those names would undo a list's pseudonyms.
         may_name_files=not any(scan.subject.patient for scan in evaluation.scans),
         algorithms=list(algorithms),
-        dry_below_nl=evaluation.comparisons[0].dry_below_nl,
+        dry_below_nl=dry_below_nl,
+        dry_below_mm2=dry_below_nl / NL_PER_MM2,
         findings=scores.findings(evaluation),
         cautions=list(scores.cautions(evaluation)),
         sections=sections,
