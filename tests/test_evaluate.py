@@ -7,6 +7,7 @@ from conftest import SHARED, dice, needs_shared, read_csv, run
 from PIL import Image
 
 from octfluid import evaluate, segment_study
+from octfluid.core.lesions import PED
 from octfluid.measurement.agreement import Counts
 from octfluid.report.validation_page import check_output
 
@@ -121,3 +122,10 @@ def test_a_file_of_the_users_is_never_replaced(name, tmp_path):
     (tmp_path / name).write_text("path,patient")
     assert f"{name} is there already" in run("evaluate", masks, "-t", masks, "-o", tmp_path, code=2)
     assert (tmp_path / name).read_text() == "path,patient"
+
+
+def test_ped_is_never_called_wet(tmp_path):
+    masks = save(tmp_path / "masks", {"A": (0, 50), "B": (0, 0)}, PED)
+    output = run("evaluate", masks, "-t", masks)
+    assert "(PED). Positive or negative, by eye" in output and "(PED). Wet" not in output
+    assert "0 of 0 wet B-scans were called dry, and 0 of 2 dry ones wet" in output

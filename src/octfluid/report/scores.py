@@ -28,6 +28,11 @@ class TextTable(NamedTuple):
     rows: Sequence[Sequence[str]]
 
 
+def presence_words(lesion: LesionClass) -> tuple[str, str]:
+    """What a B-scan or an eye is called with a lesion, and without it. PED makes no eye wet."""
+    return ("wet", "dry") if lesion.is_fluid else ("positive", "negative")
+
+
 def subject_tables(evaluation: Evaluation) -> Iterator[TextTable]:
     """The paper's Tables I and II: the overlap in each subject."""
     for title, each in titled_comparisons(evaluation):
@@ -35,11 +40,11 @@ def subject_tables(evaluation: Evaluation) -> Iterator[TextTable]:
             [name, *(_percent(getattr(counts, metric)) for metric in METRICS)]
             for name, counts in each.patients.items()
         ]
-        calls = each.by_bscan.counts
+        calls, (_, dry) = each.by_bscan.counts, presence_words(each.lesion)
         rows += [
             ["average (95% interval)", *(_percents(each.average[metric]) for metric in METRICS)],
             ["pooled", *(_percent(each.pooled[metric].value) for metric in METRICS)],
-            ["false alarms", f"{calls['dry_called_wet']} of {calls['dry']} dry B-scans", "", ""],
+            ["false alarms", f"{calls['dry_called_wet']} of {calls['dry']} {dry} B-scans", "", ""],
         ]
         yield TextTable(title, SUBJECT_HEADINGS, rows)
     if len(evaluation.against_graders()) > 1:
@@ -64,12 +69,14 @@ def overlap_table(comparisons: Sequence[Comparison]) -> TextTable:
 
 def agreement_tables(comparisons: Sequence[Comparison]) -> Iterator[TextTable]:
     """Presence by B-scan and by eye, and amounts, of one lesion."""
-    headings = ["", "wet called dry", "dry called wet", "withheld"]
+    wet, dry = presence_words(comparisons[0].lesion)
+    title = f"{wet.capitalize()} or {dry}"
+    headings = ["", f"{wet} called {dry}", f"{dry} called {wet}", "withheld"]
     headings += ["sensitivity", "specificity", "kappa", "AUC"]
     rows = [_presence_row(each, each.by_bscan, each.withheld_bscans) for each in comparisons]
-    yield TextTable("Wet or dry, by B-scan", headings, rows)
+    yield TextTable(f"{title}, by B-scan", headings, rows)
     rows = [_presence_row(each, each.by_eye, each.withheld_eyes) for each in comparisons]
-    yield TextTable("Wet or dry, by eye and visit", headings, rows)
+    yield TextTable(f"{title}, by eye and visit", headings, rows)
     rows = [
         [
             each.title,
@@ -89,12 +96,12 @@ def agreement_tables(comparisons: Sequence[Comparison]) -> Iterator[TextTable]:
 
 
 def _presence_row(comparison: Comparison, calls: Presence, withheld: Sequence[bool]) -> list[str]:
-    counts = calls.counts
+    counts, (wet, _) = calls.counts, presence_words(comparison.lesion)
     return [
         comparison.title,
         f"{counts['wet_called_dry']:,} of {counts['wet']:,}",
         f"{counts['dry_called_wet']:,} of {counts['dry']:,}",
-        f"{len(withheld):,} ({sum(withheld):,} wet)" if withheld else "0",
+        f"{len(withheld):,} ({sum(withheld):,} {wet})" if withheld else "0",
         *map(_shares, calls.estimates.values()),
     ]
 

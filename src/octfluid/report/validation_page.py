@@ -88,10 +88,12 @@ def _groups_of_cases(
     evaluation: Evaluation, lesion: LesionClass
 ) -> list[tuple[str, Sequence[Case]]]:
     cases = find_cases(evaluation, lesion)
+    wet, dry = scores.presence_words(lesion)
+    differing = [case for case in cases.wet if case.wrong_pixels]
     return [
-        ("Wet B-scans that were called dry", cases.missed),
-        ("Dry B-scans that were called wet", cases.false_alarms),
-        ("Wet B-scans whose masks differ", [c for c in cases.wet if c.wrong_pixels]),
+        (f"{wet.capitalize()} B-scans that were called {dry}", cases.missed),
+        (f"{dry.capitalize()} B-scans that were called {wet}", cases.false_alarms),
+        (f"{wet.capitalize()} B-scans whose masks differ", differing),
     ]
 
 

@@ -15,7 +15,7 @@ from octfluid.analysis.comparison import Comparison
 from octfluid.analysis.tallies import UNITS
 from octfluid.core.lesions import COLOURS, UNTYPED_FLUID, LesionClass
 from octfluid.measurement.concordance import Presence
-from octfluid.report.scores import amount
+from octfluid.report.scores import amount, presence_words
 
 COLUMNS = 3
 PANEL_INCHES = (4.4, 3.3)
@@ -94,7 +94,8 @@ def _roc(case: str, series: Sequence[tuple[Comparison, Presence]], axes: Axes) -
     axes.set(xlim=(-0.02, 1), ylim=(0, 1.02))
     drawn = [(each, calls) for each, calls in series if len(set(calls.is_wet)) == 2]
     if not drawn:
-        axes.text(0.5, 0.5, f"It needs both wet and dry {case}s.", ha="center")
+        wet, dry = presence_words(series[0][0].lesion)
+        axes.text(0.5, 0.5, f"It needs both {wet} and {dry} {case}s.", ha="center")
         return
     axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.5)
     lines, labels = [], []
