@@ -224,6 +224,13 @@ def test_masks_pair_with_a_pseudonym_and_corrections_are_not_scored(tmp_path):
     assert not any(b"Smith" in path.read_bytes() for path in (tmp_path / "report").iterdir())
 
 
+def test_a_patient_is_one_patient_in_any_letter_case(tmp_path):
+    (tmp_path / "list.csv").write_text("path,patient,eye\nscans/a.npy,P1,OD\nscans/b.npy,p1,OS")
+    study_of(tmp_path, {"a": case(1), "b": case(2)}, scan_list=tmp_path / "list.csv")
+    scans = evaluate(tmp_path / "out", tmp_path / "truth").scans
+    assert {row["patient"] for row in scans} == {"P1"}
+
+
 def test_a_reading_with_the_automatic_mask_hidden_is_not_said_to_lean_on_it(tmp_path):
     segment_study(save_scan(tmp_path / "a.png", 1), tmp_path / "out")
     read_by(tmp_path / "out/a", "Ann", 8)

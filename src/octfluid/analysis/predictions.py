@@ -1,7 +1,7 @@
 """What an evaluation scores: a study's automatic results, or a plain folder of masks."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -125,9 +125,14 @@ def find_predictions(root: Path, faults: list[str]) -> dict[str, Prediction]:
     if not folders:
         return _plain_masks(root, faults)
     inputs, found = read_inputs(folders[0].parent), {}
+    spellings: dict[str, str] = {}
     for folder in folders:
         origin = inputs.get(folder.name)
-        found[folder.name] = _stored(folder, origin.name if origin and origin.name else folder.name)
+        scan = _stored(folder, origin.name if origin and origin.name else folder.name)
+        if patient := scan.subject.patient:  # "p01" is "P01", as it is for `compare`
+            spelled = Subject(patient=spellings.setdefault(patient.casefold(), patient))
+            scan = replace(scan, subject=scan.subject.updated(spelled))
+        found[folder.name] = scan
     return found
 
 
