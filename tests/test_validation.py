@@ -9,7 +9,7 @@ import numpy as np
 import pandas
 import pytest
 from browsers import browser  # noqa: F401
-from conftest import dice, read_csv
+from conftest import dice, read_csv, run
 from PIL import Image
 from studies import SPACING, GreyMethod, save_scan, tiny_scan
 
@@ -229,6 +229,11 @@ def test_a_patient_is_one_patient_in_any_letter_case(tmp_path):
     study_of(tmp_path, {"a": case(1), "b": case(2)}, scan_list=tmp_path / "list.csv")
     scans = evaluate(tmp_path / "out", tmp_path / "truth").scans
     assert {row["patient"] for row in scans} == {"P1"}
+
+
+def test_correct_says_that_the_fluid_was_withheld_and_gives_a_bscan_in_mm2(tmp_path):
+    study_of(tmp_path, {"a": case(1, order=SHADED)}, spacing=SPACING)
+    assert "Fluid was withheld and is 0 mm²" in run("correct", tmp_path / "out/a")
 
 
 def test_a_reading_with_the_automatic_mask_hidden_is_not_said_to_lean_on_it(tmp_path):

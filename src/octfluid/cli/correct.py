@@ -73,10 +73,7 @@ def correct(
 
 
 def _fluid(record: "Result") -> str:
-    from octfluid.report.tables import figure
+    from octfluid.analysis.summary import summary_row
+    from octfluid.report.tables import fluid_text
 
-    if record.measurements is None:
-        return "withheld"
-    if record.measurements["nl"]:
-        return f"{figure(record.measurements['fluid_nl'])} nL"
-    return f"{figure(record.measurements['fluid_pixels'])} px"
+    return fluid_text(summary_row(record.scan, record, None))
