@@ -10,7 +10,7 @@ from matplotlib import pyplot
 from PIL import Image
 
 import octfluid
-from octfluid.core.lesions import IRF_CLASS
+from octfluid.core.lesions import IRF_CLASS, PED, SRF
 from octfluid.core.quality import SHADOW
 from octfluid.core.rows import Rows
 from octfluid.phantom import make_phantom
@@ -41,6 +41,8 @@ def test_reprs_are_short_and_say_what_is_withheld(result, shaded):
     assert "15 × 240 × 256" in repr(result.scan)
     assert f"in {result.fluid.any((1, 2)).sum()} of 15 B-scans" in repr(result)
     assert f"Fluid {found.fluid_nl:,.0f} nL" in repr(found)
+    assert f"{found.central_subfield_thickness_um:.0f} µm to the RPE" in repr(found)
+    assert f"{found.central_subfield_thickness_bruch_um:.0f} µm to Bruch’s" in repr(found)
     assert "23.4% unreadable" in repr(shaded)
     assert "Fluid withheld" in repr(octfluid.measure(shaded))
 
@@ -78,3 +80,11 @@ def test_plot_draws_the_wettest_bscan_and_leaves_unreadable_parts_off_the_map(re
     assert np.array_equal(fluid_map.collections[0].get_array().mask, shaded.unreadable)
     with pytest.raises(octfluid.OctfluidError, match="from 0 to 14"):
         octfluid.plot(result, bscan=15)
+
+
+def test_plot_maps_ped_where_there_is_any(result):
+    def titles(shown):
+        return {axes.get_xlabel() for axes in octfluid.plot(shown).axes}
+
+    with_ped = result.correct(np.where(result.labels == SRF, PED, result.labels))
+    assert titles(with_ped) - titles(result) == {"Height of PED (µm)"}

@@ -114,7 +114,8 @@ def _software(counts: _Counts) -> Iterator[str]:
     if any(algorithm.finds_ped for algorithm in algorithms):
         yield (
             "Pigment epithelial detachment (PED) comprised all material heaped on Bruch's "
-            "membrane, drusen included, and was not counted as fluid."
+            "membrane, including drusen, fibrovascular tissue and scar, and was not counted as "
+            "fluid."
         )
 
 
@@ -177,10 +178,13 @@ def _figures(counts: _Counts, dry_below_nl: float) -> Iterator[str]:
         centres = (
             f"{CENTRES[by]} in {_number(n, 'scan')}" for by, n in counts.centres.most_common()
         )
+        traces_bruch = any(algorithm.finds_ped for _, algorithm in counts.software)
+        to_bruch = ", and separately to Bruch's membrane" if traces_bruch else ""
         yield (
             "Volumes were measured in the whole scan and in the zones of the Early Treatment "
-            "Diabetic Retinopathy Study (ETDRS) grid, and central subfield thickness as the mean "
-            f"of the central 1 mm. The fovea {_joined(centres)}."
+            "Diabetic Retinopathy Study (ETDRS) grid. Central subfield thickness was the mean over "
+            "the central 1 mm from the inner limiting membrane to the outer edge of the retinal "
+            f"pigment epithelium{to_bruch}. The fovea {_joined(centres)}."
         )
     limits = []
     if counts.patterns["volume"]:

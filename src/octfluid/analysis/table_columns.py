@@ -125,17 +125,19 @@ def _circles() -> Iterator[Outcome]:
             yield Outcome(f"{kind}_{circle}_nl", label, description, circle, kind, "nL", CHANGE[:1])
 
 
-def _thickness(kind: str, surface: str) -> Outcome:
+def _thickness(kind: str, surface: str, remark: str) -> Outcome:
     name, label = f"central_subfield_{kind}_um", f"Central thickness to {surface}"
-    description = f"Mean thickness of the central 1 mm, from the ILM to {surface}."
+    description = f"Mean thickness of the central 1 mm, from the ILM to {surface}. {remark}"
     return Outcome(name, label, description, SUBFIELD, kind, "µm", CHANGE)
 
 
 OUTCOMES = (
     *_whole_scan("nl", "nL", "a volume with a spacing"),
     *_circles(),
-    _thickness("thickness", "the RPE"),
-    _thickness("thickness_bruch", "Bruch's membrane"),
+    _thickness("thickness", "the RPE", "It leaves out PED, as a Zeiss Cirrus does."),
+    _thickness(
+        "thickness_bruch", "Bruch's membrane", "It takes in PED, as a Heidelberg Spectralis does."
+    ),
     *_whole_scan("mm2", "mm²", "a scan that has an area but no volume, such as one B-scan"),
     *_whole_scan("pixels", "px", "a scan without a spacing"),
 )

@@ -38,7 +38,7 @@ class _Frozen:
 
 @dataclass(frozen=True)
 class Amount:
-    """A figure, and its range with the doubtful pixels left out (`low`) and taken in (`high`)."""
+    """A figure, and its range without the indeterminate pixels (`low`) and with them (`high`)."""
 
     value: float
     low: float
@@ -308,8 +308,12 @@ class Measurements(_Frozen):
             f"{names[key]} " + (f"{_short(amount.value)} {unit}" if amount else "withheld")
             for key, amount in amounts.items()
         ]
-        if thickness := self.central_subfield_thickness_um:
-            parts.append(f"central thickness {thickness:.0f} µm")
+        thicknesses = {
+            "the RPE": self.central_subfield_thickness_um,
+            "Bruch’s": self.central_subfield_thickness_bruch_um,
+        }
+        if known := [f"{um:.0f} µm to {surface}" for surface, um in thicknesses.items() if um]:
+            parts.append(f"central thickness {' and '.join(known)}")
         return ", ".join(parts + [f"quality {self.quality}"] * bool(self.quality))
 
     def __repr__(self) -> str:

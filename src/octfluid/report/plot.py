@@ -52,6 +52,8 @@ def draw_result(drawing: Figure, result: Segmentation, found: Measurements, inde
             ("Height of fluid", found.maps.fluid_height, "fluid" if result.typed else "irf"),
             ("Thickness, ILM to RPE", found.maps.thickness, "thickness"),
         ]
+        if (ped_height := found.maps.ped_height) is not None and (ped_height > 0).any():
+            maps.insert(1, ("Height of PED", ped_height, "ped"))
     widths = [BSCAN_INCHES] + [MAP_INCHES] * len(maps)
     drawing.set_size_inches(sum(widths), HEIGHT_INCHES)
     drawing.set_layout_engine("constrained")
