@@ -87,6 +87,8 @@ def test_an_excel_workbook(tmp_path):
         ("path,x spacing\na,3", "not understood"),
         ("patient,eye\na,OD", "headed `path`"),
         ("path,eye\n,OD", "no path"),
+        ("path,patient\na,NA\nb,#N/A", "row 3.*names no patient"),
+        ("path,patient\na,?", "names no patient"),
         ("path,eye\n", "no scans"),
     ],
 )

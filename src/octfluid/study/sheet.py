@@ -45,6 +45,9 @@ HEADINGS = constantdict(
 )
 # What people type for a value that they do not have.
 NOTHING = frozenset({"", "-", "–", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "?"})
+SPREADSHEET_ERRORS = frozenset({"#div/0!", "#value!", "#ref!", "#num!", "#name?"})
+# Taken for a patient, each would make one eye of different people's. "NA" and "Nan" may be names.
+NO_PATIENT = (NOTHING - {"", "na", "nan"}) | SPREADSHEET_ERRORS
 
 
 @dataclass(frozen=True)
@@ -245,6 +248,10 @@ def _row(
     """Parse one row, given its cell for each field of `HEADINGS`."""
     if not fields["path"]:
         raise OctfluidError("it has no path")
+    if fields["patient"].lower() in NO_PATIENT:
+        raise OctfluidError(
+            f"{fields['patient']!r} names no patient: give a pseudonym, or leave the cell empty"
+        )
     spacing = parse_spacing(fields["spacing"], in_mm["spacing"]) if fields["spacing"] else None
     if any(fields[axis] for axis in AXIS_COLUMNS):
         steps = [parse_length_um(fields[a], in_mm[a]) if fields[a] else None for a in AXIS_COLUMNS]
