@@ -12,7 +12,7 @@ import openpyxl
 import pandas as pd
 import pytest
 from browsers import HOSTILE, browser, new_page, page  # noqa: F401
-from conftest import summary
+from conftest import run, summary
 from eyes import Clinic, eye, part, with_fluid, with_shadow
 from hypothesis import given
 from hypothesis import strategies as st
@@ -307,6 +307,9 @@ def test_a_study_of_the_first_release_is_analysed(tmp_path):
         (["70", "", "N/A", "−3"], "integer"),
         (["+1.25", ".5", "2", "5.2E-01", "#DIV/0!"], "number"),
         (["0,300", "1,250"], "number"),
+        (["1.250", "2.375", "1"], "number"),
+        (["1.250", "410"], "text"),
+        (["2", "none"], "text"),
         (["1.5", "0,5"], "text"),
         (["70", "CF"], "text"),
         (["1234567890123456"], "text"),
@@ -315,6 +318,14 @@ def test_a_study_of_the_first_release_is_analysed(tmp_path):
 )
 def test_a_column_of_the_list_is_numbers_only_if_that_is_certain(cells, expected):
     assert column_type(cells) == expected
+
+
+def test_the_cell_that_keeps_numbers_as_text_is_named(home):
+    listed = home / "list.csv"
+    listed.write_text(listed.read_text("utf-8").replace("-0,2", "CF"), "utf-8")
+    segment_study([], home / "out", scan_list=listed)
+    notes = [line for line in run("analyse", home / "out").splitlines() if "as text" in line]
+    assert len(notes) == 1 and "'logMAR'" in notes[0] and "'CF'" in notes[0]
 
 
 @given(st.lists(st.none() | st.integers(0, 20)) | st.lists(st.none() | st.text(max_size=1)))

@@ -7,24 +7,37 @@ from dataclasses import dataclass
 
 from octfluid.analysis.summary import LISTED_PREFIX, Row, listed_cells
 from octfluid.analysis.table_columns import OWN_NAMES, Column, ColumnType
-from octfluid.study.sheet import NOTHING
+from octfluid.study.sheet import NOTHING, SPREADSHEET_ERRORS
 
 # A leading zero, or more digits than a spreadsheet keeps, marks a code and not a number.
 INTEGER = re.compile(r"[+\-−]?(0|[1-9][0-9]{0,14})")
 DECIMAL = re.compile(r"[+\-−]?(0|[1-9][0-9]{0,14})?[.,][0-9]+([eE][+-]?[0-9]{1,2})?")
-MAY_MARK_THOUSANDS = re.compile(r"[+\-−]?[1-9][0-9]{0,2},[0-9]{3}")
+MAY_MARK_THOUSANDS = re.compile(r"[+\-−]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+HUNDREDS = re.compile(r"[+\-−]?[1-9][0-9]{2}")
 # What stands for a missing number: the words that people type, and a spreadsheet's errors.
-NO_NUMBER = frozenset({*NOTHING, ".", "#div/0!", "#value!", "#ref!", "#num!"})
+# "None" is not among them, since in a column of doses or injections it means 0.
+NO_NUMBER = (NOTHING - {"none"}) | {"."} | SPREADSHEET_ERRORS
 
 Cell = str | int | float | None
 
 
 @dataclass(frozen=True)
 class ListedColumn:
-    """One of the list's own columns: its heading in summary.csv, and its column in the tables."""
+    """One of the list's own columns.
+
+    Attributes
+    ----------
+    heading : str
+        In summary.csv.
+    column : Column
+        In the analysis tables.
+    odd_cell : str or None
+        If the column is text although it is mostly numbers, a cell that is the cause.
+    """
 
     heading: str
     column: Column
+    odd_cell: str | None = None
 
     def cell(self, scan: Row) -> Cell:
         """Its value for one row of the summary."""
@@ -47,9 +60,19 @@ def listed_columns(scans: Sequence[Row]) -> list[ListedColumn]:
         while name in taken or (name != heading and name in headings):
             name = LISTED_PREFIX + name
         taken.add(name)
-        kind = column_type(scan.get(heading) or "" for scan in scans)
-        columns.append(ListedColumn(heading, Column(name, kind, "A column of your list.")))
+        cells = [scan.get(heading) or "" for scan in scans]
+        column = Column(name, column_type(cells), "A column of your list.")
+        odd_cell = _odd_cell(cells) if column.type == "text" else None
+        columns.append(ListedColumn(heading, column, odd_cell))
     return columns
+
+
+def _odd_cell(cells: Sequence[str]) -> str | None:
+    """The cell that looks least like a number, if at least half of the cells are numbers."""
+    filled = [cell for cell in cells if cell.lower() not in NO_NUMBER]
+    not_whole = [cell for cell in filled if not INTEGER.fullmatch(cell)]
+    words = [cell for cell in not_whole if not DECIMAL.fullmatch(cell)]
+    return (words or not_whole)[0] if not_whole and len(words) <= len(filled) / 2 else None
 
 
 def column_type(cells: Iterable[str]) -> ColumnType:
@@ -69,6 +92,8 @@ def column_type(cells: Iterable[str]) -> ColumnType:
     if not all(map(DECIMAL.fullmatch, others)):
         return "text"
     with_comma = {cell for cell in others if "," in cell}
-    if with_comma and (with_comma != others or all(map(MAY_MARK_THOUSANDS.fullmatch, others))):
+    if with_comma and with_comma != others:
         return "text"
-    return "number"
+    # 1.250 is a usual way to write a decimal, so it is in doubt only beside numbers such as 410.
+    is_in_doubt = with_comma or any(map(HUNDREDS.fullmatch, filled))
+    return "text" if is_in_doubt and all(map(MAY_MARK_THOUSANDS.fullmatch, others)) else "number"

@@ -40,6 +40,13 @@ def analyse(
             f"note: Further scans of the same eye and day are not used ({unused}). The column "
             "other_scans names them."
         )
+    for listed in tables.listed:
+        if listed.odd_cell:
+            print(
+                f"note: The list's column {listed.heading!r} is kept as text, because "
+                f"{listed.odd_cell!r} is not plainly a number. To plot it, mend the list and run "
+                "`octfluid segment` again."
+            )
     print(f"A row for each eye and visit ({len(visits)}): {study / ANALYSIS / VISITS}.csv")
     print(f"The same for Excel: {study / WORKBOOK}")
     print(f"The methods paragraph: {study / METHODS}")
