@@ -13,6 +13,7 @@ import tomllib
 from itertools import chain
 from pathlib import Path
 
+import nibabel
 import numpy as np
 import pytest
 from conftest import run, summary
@@ -52,39 +53,41 @@ def test_help_imports_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
-# All that `segment` may load for a PNG. Any other library costs every run of the command its time
-# to import: import it inside the function that needs it.
+# All that `segment` may load for a PNG or a NIfTI volume. Any other library costs every run of the
+# command its time to import: import it inside the function that needs it.
 NEEDED = {"numpy", "scipy", "pillow", "onnxruntime", "jinja2", "typer", "pydantic"}
-NEEDED |= {"constantdict", "filelock", "isal", "lazy-loader"}
+NEEDED |= {"constantdict", "filelock", "isal", "lazy-loader", "nibabel"}
 NOT_FOR_SEGMENTING = ("octfluid.review", "octfluid.training", "octfluid.phantom")
 SLOW_PARTS_OF_SCIPY = ("stats", "optimize", "signal", "interpolate", "spatial", "sparse", "io")
 
 
-@pytest.mark.parametrize(
-    ("name", "also_needed"),
-    # A volume is stored as NIfTI, and nibabel imports pydicom wherever that is installed.
-    [("bscan.png", set()), ("volume.npy", {"nibabel", "pydicom", "pylibjpeg"})],
-)
-def test_segment_loads_no_library_that_it_does_not_need(name, also_needed, tmp_path):
+@pytest.mark.parametrize("name", ["bscan.png", "volume.nii.gz"])
+def test_segment_loads_no_library_that_it_does_not_need(name, tmp_path):
     pixels = make_phantom((3, 240, 256)).scan.pixels
     Image.fromarray(pixels[0]).save(tmp_path / "bscan.png")
-    np.save(tmp_path / "volume.npy", pixels)
+    volume = nibabel.Nifti1Image(pixels.T, np.eye(4))
+    # Without pydicom, nibabel must pass over the DICOM tags that a converter may leave.
+    volume.header.extensions.append(
+        nibabel.nifti1.Nifti1Extension("dicom", b"\x10\0\x20\0LO\2\0ID")
+    )
+    nibabel.save(volume, tmp_path / "volume.nii.gz")
     # Any worker inherits the setting, and so lists its imports too.
     listing = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
     options = ["-o", tmp_path / "out", "--spacing", "122,7.7,22.6"]
     output = run("segment", tmp_path / name, *options, env=listing)
     modules = re.findall(r"^import time:.*\| +([\w.]+)$", output, re.M)
 
-    assert modules.count("numpy") == 1, "a lone scan needs no second process"
+    assert modules.count("numpy") == 2, "a lone scan needs the command and one worker"
+    assert "pydicom.dataset" not in modules
+    modules = set(modules) - {"pydicom"}  # nibabel's attempt is listed, though it fails
     providers = importlib.metadata.packages_distributions()
     loaded = {each.lower() for module in modules for each in providers.get(module, [])}
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
     declared = chain(project["dependencies"], *project["optional-dependencies"].values())
     ours = {re.match(r"[\w-]+", line)[0].lower() for line in declared} - {"octfluid"}
-    assert loaded & (ours | {"pandas"}) <= NEEDED | also_needed
-    assert not {*NOT_FOR_SEGMENTING, *(f"scipy.{part}" for part in SLOW_PARTS_OF_SCIPY)} & {
-        *modules
-    }
+    assert loaded & (ours | {"pandas"}) <= NEEDED
+    assert modules.isdisjoint(NOT_FOR_SEGMENTING)
+    assert modules.isdisjoint(f"scipy.{part}" for part in SLOW_PARTS_OF_SCIPY)
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,5 @@
 import errno
+import multiprocessing
 import os
 import re
 import signal
@@ -149,6 +150,22 @@ def test_a_worker_that_dies_fails_only_its_scan(scans, tmp_path):
     assert [row["status"] for row in rows] == ["ok", "failed", "ok", "ok"]
     assert "worker died" in rows[1]["error"]
     assert segment_study(paths, tmp_path / "out")[1]["status"] == "ok"
+
+
+def test_a_crash_on_a_lone_scan_gives_a_failed_row(scans, tmp_path):
+    """The library that runs the network is replaced by one that kills its process as it loads."""
+    (tmp_path / "onnxruntime.py").write_text("import os; os.kill(os.getpid(), 9)")
+    path = os.pathsep.join([str(tmp_path), *sys.path])
+    arguments = ["segment", scans / "b1.png", "-o", tmp_path / "out"]
+    assert "worker died" in run(*arguments, code=1, env=os.environ | {"PYTHONPATH": path})
+    assert summary(tmp_path / "out")["b1"]["status"] == "failed"
+
+
+def test_the_first_job_goes_to_the_worker_that_started_early():
+    before = set(multiprocessing.active_children())
+    with IsolatedExecutor(2, preload=["json", "a_module_that_is_missing"]) as executor:
+        (worker,) = set(multiprocessing.active_children()) - before
+        assert executor.submit(os.getpid).result() == worker.pid
 
 
 def test_any_change_is_worked_afresh(scans, tmp_path):

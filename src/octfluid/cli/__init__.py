@@ -1,7 +1,5 @@
 """The command. Each subcommand imports its work only when it runs, so --help is quick."""
 
-import atexit
-import gc
 import logging
 import os
 import sys
@@ -25,11 +23,11 @@ from octfluid.cli import (
     train,
 )
 from octfluid.core.errors import OctfluidError
+from octfluid.core.own_process import collect_less_often
 from octfluid.core.trace import trace_of
 from octfluid.version import __version__
 
 BAD_INPUT, CANNOT_WRITE = 2, 3  # exit codes
-NEW_OBJECTS_PER_COLLECTION = 50_000  # Python's own limit is 700 or 2,000, by version
 
 app = typer.Typer(
     add_completion=False,
@@ -77,10 +75,7 @@ def main() -> None:
     """Run the command. Bad input and full disks are messages; a bug of ours stays a traceback."""
     # The work has threads of its own; idle BLAS threads would only spin beside them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # The libraries make many objects that live to the end. Searching them for garbage, over and
-    # over as they load and again as Python exits, would take a tenth of the time for a volume.
-    gc.set_threshold(NEW_OBJECTS_PER_COLLECTION)
-    atexit.register(gc.freeze)
+    collect_less_often()
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:

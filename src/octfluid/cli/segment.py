@@ -9,6 +9,7 @@ import typer
 
 from octfluid.cli import options
 from octfluid.cli.terminal import print_table, progress, say
+from octfluid.core.own_process import import_nibabel_alone
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
 
 MOST_ROWS = 20  # of figures, and of failures, that are printed at the end
 MOST_WARNINGS = 5
+# Even a lone scan runs in a worker, so that a crash or a lack of memory gives a failed row. The
+# worker imports these while this process checks the inputs.
+WORKER_MODULES = ("octfluid.study.job", "octfluid.report.scan_files")
 
 
 def segment(
@@ -84,10 +88,12 @@ def segment(
     failed, 2 bad options, 3 could not write.
     """
     from octfluid.study.executors import executor_for
-    from octfluid.study.plan import plan_study
-    from octfluid.study.user_input import parse_spacing
 
-    with executor_for(workers, scheduler, say) as executor:
+    with executor_for(workers, scheduler, say, WORKER_MODULES) as executor:
+        import_nibabel_alone()
+        from octfluid.study.plan import plan_study
+        from octfluid.study.user_input import parse_spacing
+
         with progress("Checking the inputs", 100) as advance:
             plan = plan_study(
                 inputs or [],
@@ -104,9 +110,7 @@ def segment(
                 keep_burned_in=keep_burned_in,
                 on_checked=lambda done, total: advance(100 * done // total, ""),
             )
-        # Workers keep one scan's crash from the others. A lone scan would only wait for its worker.
-        is_alone = len(plan.jobs) == 1 and not scheduler
-        run_and_report(plan, output, None if is_alone else executor, 1 if scheduler else workers)
+        run_and_report(plan, output, executor, 1 if scheduler else workers)
 
 
 def run_and_report(

@@ -1,11 +1,12 @@
 """Where jobs run: in processes of this machine, or on a Dask cluster."""
 
+import importlib
 import multiprocessing
 import os
 import queue
 import signal
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import (
     BrokenExecutor,
     Executor,
@@ -17,6 +18,7 @@ from concurrent.futures.process import BrokenProcessPool
 from typing import Any
 
 from octfluid.core.errors import OctfluidError
+from octfluid.core.own_process import collect_less_often, import_nibabel_alone
 from octfluid.core.parallel import available_cores
 
 CONNECT_SECONDS = 10
@@ -32,26 +34,33 @@ class IsolatedExecutor(Executor):
     ----------
     workers : int
         The most processes. Each is started only when a job needs it.
+    preload : sequence of str, optional
+        Modules that the jobs need. With any, the first process starts at once and imports them,
+        so that it is ready when the caller has planned the first job.
     """
 
-    def __init__(self, workers: int) -> None:
+    def __init__(self, workers: int, preload: Sequence[str] = ()) -> None:
         self._threads = ThreadPoolExecutor(workers)
         self._idle_pools: queue.LifoQueue[ProcessPoolExecutor] = queue.LifoQueue()
         self._other_processes = set(multiprocessing.active_children())
+        if preload:
+            self._threads.submit(self._start_first, preload).result()
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         return self._threads.submit(self._run, fn, *args, **kwargs)
+
+    def _start_first(self, preload: Sequence[str]) -> None:
+        pool = _pool_of_one()
+        _submit(pool, _import_all, preload)  # not waited for: the first job meets any error again
+        self._idle_pools.put(pool)
 
     def _run(self, fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         try:
             pool = self._idle_pools.get_nowait()
         except queue.Empty:
             pool = _pool_of_one()
-        if hasattr(signal, "pthread_sigmask"):
-            # A new process inherits this, and so takes no Ctrl-C while it is still starting.
-            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         try:
-            return pool.submit(fn, *args, **kwargs).result()
+            return _submit(pool, fn, *args, **kwargs).result()
         except BrokenProcessPool:
             pool.shutdown()
             pool = _pool_of_one()
@@ -72,8 +81,27 @@ class IsolatedExecutor(Executor):
         self.shutdown(cancel_futures=error[0] is not None)
 
 
+def _submit(pool: Executor, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+    """Not for the main thread, which must go on hearing Ctrl-C."""
+    if hasattr(signal, "pthread_sigmask"):
+        # A new process inherits this, and so takes no Ctrl-C while it is still starting.
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    return pool.submit(fn, *args, **kwargs)
+
+
+def _import_all(modules: Sequence[str]) -> None:
+    for module in modules:
+        importlib.import_module(module)
+
+
 def _pool_of_one() -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _follow_parent)
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _set_up_worker)
+
+
+def _set_up_worker() -> None:
+    _follow_parent()
+    collect_less_often()
+    import_nibabel_alone()
 
 
 def _follow_parent() -> None:
@@ -146,7 +174,10 @@ class DaskExecutor(Executor):
 
 
 def executor_for(
-    workers: int | None, scheduler: str | None, say: Callable[[str], None]
+    workers: int | None,
+    scheduler: str | None,
+    say: Callable[[str], None],
+    preload: Sequence[str] = (),
 ) -> Executor:
     """Make the executor that the command's options ask for.
 
@@ -158,6 +189,8 @@ def executor_for(
         The address of a Dask scheduler, to use its workers instead.
     say : callable
         Tells the user of any wait.
+    preload : sequence of str, optional
+        As for `IsolatedExecutor`. A cluster's workers are running already.
 
     Returns
     -------
@@ -172,7 +205,7 @@ def executor_for(
     """
     if scheduler:
         return DaskExecutor(scheduler, say)
-    return IsolatedExecutor(workers or available_cores())
+    return IsolatedExecutor(workers or available_cores(), preload)
 
 
 def is_a_death(error: Exception) -> bool:
