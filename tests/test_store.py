@@ -174,6 +174,17 @@ def test_what_a_list_said_stays_until_a_list_says_otherwise(home, grey_method):
     assert grey_method.calls == calls
 
 
+def test_a_column_that_was_taken_off_the_list_is_named_and_can_be_erased(home):
+    listed = home / "in/list.csv"
+    listed.write_text(LIST.replace(",arm", "").replace(",treated", ""))
+    (note,) = plan_study([], home / "out", scan_list=listed).notes
+    assert note.endswith("with empty cells (1): arm")
+    listed.write_text(LIST.replace("treated", ""))
+    rerun(home)
+    files = [path for path in (home / "out").rglob("*") if path.is_file()]
+    assert not any(b"treated" in path.read_bytes() for path in files)
+
+
 def test_a_list_is_remembered_though_its_run_never_reached_the_scan(home):
     plan_study([], home / "new", scan_list=home / "in/list.csv")
     rows = segment_study(home / "in", home / "new")

@@ -200,6 +200,13 @@ def _notes(matcher: Matcher, matches: Sequence[Match], settings: Settings) -> li
         for match in matches
         if match.subject.patient and not is_named_after(match.name, match.subject.patient)
     ]
+    dropped_columns = {
+        heading
+        for match in matches
+        if match.request.list_row
+        for heading, cell in match.subject.columns
+        if cell and heading not in dict(match.request.subject.columns)
+    }
     notes = {
         "Copies of another input, measured only once": [str(copy.path) for copy in matcher.copies],
         "Folders that keep a name from before the list named their patient; rename them before "
@@ -207,6 +214,8 @@ def _notes(matcher: Matcher, matches: Sequence[Match], settings: Settings) -> li
         "Scans that keep the spacing, eye or order of an earlier list in place of the option": [
             match.name for match in matches if overrules_option(match)
         ],
+        "Columns that the study keeps from an earlier list; to erase one, give its heading with "
+        "empty cells": sorted(dropped_columns),
     }
     return [
         f"{what} ({len(names)}): {', '.join(names[:MOST_NAMED])}"
