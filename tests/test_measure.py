@@ -12,6 +12,7 @@ from octfluid import Geometry, Scan, Spacing, measure
 from octfluid.core.segmentation import Algorithm, Segmentation
 from octfluid.measurement.pockets import measure_pockets
 from octfluid.phantom import Disease, make_phantom
+from octfluid.store.stored_figures import read_figures
 
 
 @pytest.fixture(scope="module")
@@ -140,7 +141,7 @@ def test_ranges_hold_their_figure_and_types_add_up(seed):
     for end in ("low", "value", "high"):
         total, irf, srf = (getattr(found.pixels[kind], end) for kind in ("fluid", "irf", "srf"))
         assert total == irf + srf
-    assert type(found).from_json(found.to_json(), found.maps).to_json() == found.to_json()
+    assert read_figures(found.to_json(), found.maps).to_json() == found.to_json()
 
 
 def test_without_a_fovea_the_grid_says_so():

@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 from octfluid import Geometry, OctfluidError, Scan, Spacing, measure
 from octfluid.core.lesions import IRF, PED, SRF, classes_as_json
 from octfluid.core.segmentation import Algorithm, Segmentation
-from octfluid.measurement.figures import Amount, Maps, Measurements
+from octfluid.measurement.figures import Amount, Maps
 from octfluid.measurement.ranges import fluid_bounds
+from octfluid.store.stored_figures import read_figures
 
 SHAPE = (21, 100, 101)
 CENTRE = (10, 50)
@@ -174,7 +175,7 @@ def test_measurements_survive_json_and_pickle():
     found = measure(eye(doubt_round_the_ped()), CENTRE)
     maps = Maps.from_arrays(found.maps.to_arrays(), "µm")
     assert len(maps.to_arrays()) == 7
-    assert Measurements.from_json(found.to_json(), found.maps) == found
+    assert read_figures(found.to_json(), found.maps) == found
     assert pickle.loads(pickle.dumps(found)).to_json() == found.to_json()
 
 
@@ -182,7 +183,7 @@ def test_a_version_1_record_loads():
     folder = Path(__file__).parent / "stored/version1/phantom"
     record = json.loads((folder / "result.json").read_bytes())["measurements"]
     with np.load(folder / "arrays.npz") as arrays:
-        found = Measurements.from_json(record, Maps.from_arrays(arrays, "µm"))
+        found = read_figures(record, Maps.from_arrays(arrays, "µm"))
     assert found.central_subfield_thickness_um == record["central_subfield_thickness_um"]
     assert found.ped is found.central_subfield_thickness_bruch_um is found.maps.irf_height is None
 

@@ -15,7 +15,6 @@ import octfluid
 from octfluid import Scan, measure
 from octfluid.core import quality
 from octfluid.measurement.etdrs import side_names
-from octfluid.measurement.figures import Measurements
 from octfluid.methods.pipeline import Findings, Method, run_method
 from octfluid.phantom import Disease, make_phantom
 from octfluid.retina.field import find_field
@@ -25,6 +24,7 @@ from octfluid.retina.motion import find_displaced
 from octfluid.retina.presence import require_layers
 from octfluid.retina.quality import judge_bscan
 from octfluid.retina.signs import find_signs
+from octfluid.store.stored_figures import read_figures
 
 SHADOW = quality.SHADOW
 
@@ -326,7 +326,7 @@ def test_a_figure_is_near_the_clean_one_or_withheld(eye, clean, first, count, le
         for key, amount in region.nl.items():
             assert (amount is None) == (key in region.withheld)
             assert not amount or amount.value == pytest.approx(truth.nl[key].value, 0.15, 1)
-    assert Measurements.from_json(found.to_json(), found.maps).to_json() == found.to_json()
+    assert read_figures(found.to_json(), found.maps).to_json() == found.to_json()
 
 
 def test_without_a_fovea_no_zone_has_a_figure():

@@ -355,26 +355,6 @@ class Measurements(_Frozen):
         del record["maps"]
         return json.loads(json.dumps(record))
 
-    @classmethod
-    def from_json(cls, record: Mapping[str, Any], maps: Maps) -> "Measurements":
-        """Undo `to_json`. Figures that a record of version 1 lacks are None."""
-        return cls(
-            pixels=_read_amounts(record["pixels"]),
-            mm2=record["mm2"] and _read_amounts(record["mm2"]),
-            nl=record["nl"] and _read_amounts(record["nl"]),
-            bscans=tuple(bscan and BscanFigures(**bscan) for bscan in record["bscans"]),
-            pockets=record["pockets"] and Pockets(**record["pockets"]),
-            grid=record["grid"] and _read_grid(record["grid"]),
-            scanned_mm=record["scanned_mm"],
-            scanned_mm2=record["scanned_mm2"],
-            maps=maps,
-            warnings=record["warnings"],
-            ped=_read_ped(record["ped"]) if record.get("ped") else None,
-            withheld=record.get("withheld", {}),
-            quality=record.get("quality"),
-            quality_reasons=record.get("quality_reasons", ()),
-        )
-
 
 def withhold(
     amounts: Mapping[str, Figure | None], causes: Mapping[str, str]
@@ -390,26 +370,3 @@ def _short(value: float) -> str:
 def _total(amounts: Amounts | None) -> float | None:
     total = amounts[TOTAL] if amounts else None
     return None if total is None else total.value
-
-
-def _read_amounts(record: Mapping[str, Any]) -> Amounts:
-    return {key: amount and Amount(**amount) for key, amount in record.items()}
-
-
-def _read_zones(record: Mapping[str, Any]) -> dict[str, Zone]:
-    return {name: Zone(**zone | {"nl": _read_amounts(zone["nl"])}) for name, zone in record.items()}
-
-
-def _read_grid(record: Mapping[str, Any]) -> Grid:
-    zones, circles = _read_zones(record["zones"]), _read_zones(record["circles"])
-    confidence = record.get("fovea_confidence")
-    return Grid(record["centre"], record["centred_on"], zones, circles, confidence)
-
-
-def _read_ped(record: Mapping[str, Any]) -> PedFigures:
-    return PedFigures(
-        Amount(**record["greatest_height_pixels"]),
-        record["greatest_height_um"] and Amount(**record["greatest_height_um"]),
-        record["highest_at"],
-        record["en_face_mm2"] and Amount(**record["en_face_mm2"]),
-    )

@@ -28,6 +28,7 @@ from octfluid.store.record import (
     Record,
     Result,
 )
+from octfluid.store.stored_figures import read_figures
 
 
 def read_record(folder: Path) -> Record:
@@ -225,7 +226,7 @@ def open_visit(folder: Path) -> Visit:
     """Open a scan's final figures. They are measured again only if a reading is not in them."""
     record = read_record(folder)
     if isinstance(record, Result) and record.measurements and not is_behind(folder, record):
-        figures = Measurements.from_json(record.measurements, read_maps(folder, record))
+        figures = read_figures(record.measurements, read_maps(folder, record))
         return Visit(record, figures, record.corrected)
     stored = StoredScan(folder)
     final = _gradable(stored.final())
