@@ -51,7 +51,22 @@ def empty_row(scan: str, status: str, error: str) -> Row:
 
 
 def summary_row(scan: str, record: Record, origin: InputEntry | None) -> Row:
-    """One scan's row. A figure that is unknown, withheld or not assessed is None."""
+    """One scan's row of the summary.
+
+    Parameters
+    ----------
+    scan : str
+        The name of its folder.
+    record : Result or Failure
+    origin : InputEntry or None
+        Its entry in inputs.json, which a copy of a study may lack.
+
+    Returns
+    -------
+    dict
+        Each of `COLUMNS`, and then the list's own. A figure that is unknown, withheld or not
+        assessed is None.
+    """
     subject = record.subject
     row: Row = dict.fromkeys(COLUMNS) | {
         "scan": scan,

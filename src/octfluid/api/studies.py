@@ -91,7 +91,20 @@ def run_study(
     on_done: Callable[[Outcome], None] = lambda outcome: None,
     on_row: Callable[[Row], None] = lambda row: None,
 ) -> None:
-    """Carry out a plan, and write the summary of what there is even if the run is stopped."""
+    """Carry out a plan, and write the summary of what there is even if the run is stopped.
+
+    Parameters
+    ----------
+    plan : Plan
+    executor : concurrent.futures.Executor, optional
+        Where the scans run. By default they run one after another in this process.
+    threads : int
+        For each scan.
+    on_done : callable
+        Is called with each scan's outcome.
+    on_row : callable
+        Is called with each row of the study's summary, those of earlier runs included.
+    """
     try:
         run_plan(plan, scan_files, executor, threads, on_done)
     finally:

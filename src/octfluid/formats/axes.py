@@ -64,6 +64,7 @@ class VoxelFile:
 
     @property
     def affine_mm(self) -> np.ndarray:
+        """`affine` in mm, whatever the file's own unit."""
         return in_mm(self.affine, self.unit)
 
     @property

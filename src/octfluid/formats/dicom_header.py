@@ -60,6 +60,7 @@ class Frame:
 
     @property
     def is_en_face(self) -> bool:
+        """Whether it shows the retina from the front, and so is no B-scan."""
         return self.orientation == "TRANSVERSE"
 
 

@@ -61,6 +61,7 @@ class Registration(NamedTuple):
 
     @property
     def is_plausible(self) -> bool:
+        """Whether its numbers could be those of a real registration."""
         least, most = PLAUSIBLE_SCALE
         return are_coordinates(np.array(self)) and least < self.scale < most
 
@@ -91,6 +92,7 @@ class BscanInfo:
 
     @property
     def length_um(self) -> float:
+        """Along the B-scan, as estimated from its degrees."""
         span = UM_PER_DEGREE * math.dist(self.line_degrees[:2], self.line_degrees[2:])
         return 2 * math.pi * span if self.is_circle else span
 
@@ -128,6 +130,7 @@ class Parts:
 
     @property
     def is_oct(self) -> bool:
+        """Whether the series has any trace of a B-scan, and so is more than a fundus picture."""
         return bool(self.pictures or self.infos or self.empty or len(self.lost) > 1)
 
 

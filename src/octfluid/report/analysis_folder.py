@@ -85,7 +85,7 @@ def write_analysis(
 
 
 def update_analysis(study: Path) -> None:
-    """The same, but only if the study has changed since the files were written."""
+    """As `write_analysis`, but only if the study has changed since the files were written."""
     with _lock(study):
         settings = _read_settings(study)
         is_whole = all((study / name).is_file() for name in FILES)

@@ -25,7 +25,27 @@ class SetAside:
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """One scan of a study: finished, failed, or with only its folder's name reserved."""
+    """One scan of a study: finished, failed, or with only its folder's name reserved.
+
+    Attributes
+    ----------
+    name : str
+        Of its folder.
+    input : InputEntry or None
+        Where its export was last found.
+    content : str or None
+        As `Input.content`.
+    subject : Subject
+        All that lists have said of it.
+    subject_is_recorded : bool
+        Whether its result.json says all that too.
+    failed : bool
+    scan_sha256, shape
+        Of its pixels. Only a finished scan has them.
+    is_graded : bool
+        Whether it has a reading or a draft.
+    set_aside : tuple of SetAside
+    """
 
     name: str
     input: InputEntry | None
@@ -33,23 +53,24 @@ class Entry:
     subject: Subject = NOT_LISTED
     subject_is_recorded: bool = False
     failed: bool = False
-    scan_sha256: str | None = None  # only a finished scan has this and the next two
+    scan_sha256: str | None = None
     shape: tuple[int, ...] | None = None
     is_graded: bool = False
     set_aside: tuple[SetAside, ...] = ()
 
     @property
     def finished(self) -> bool:
+        """Whether it has been measured."""
         return self.scan_sha256 is not None
 
 
 def read_catalogue(study: Path) -> list[Entry]:
-    """Every scan of a study. The folders have the last word; inputs.json adds the paths."""
+    """Every scan of a study. Its folders say what it holds, and inputs.json adds the paths."""
     inputs = read_inputs(study)
     folders = result_folders(study)
     names = {folder.name for folder in folders}
     # The entry of a folder that was renamed by hand follows it.
-    homeless = {each.content: each for each in inputs.values() if each.scan not in names}
+    without_folder = {each.content: each for each in inputs.values() if each.scan not in names}
     entries = []
     for folder in folders:
         record, origin = find_record(folder), inputs.pop(folder.name, None)
@@ -57,8 +78,8 @@ def read_catalogue(study: Path) -> list[Entry]:
             entries.append(_without_record(origin) if origin else Entry(folder.name, None, None))
             continue
         content = record.input.content or (origin.content if origin else None)
-        if origin is None and content and content in homeless:
-            origin = replace(inputs.pop(homeless.pop(content).scan), scan=folder.name)
+        if origin is None and content and content in without_folder:
+            origin = replace(inputs.pop(without_folder.pop(content).scan), scan=folder.name)
         if origin is None and (path := input_path_of_format_1(folder)):
             origin = InputEntry(folder.name, path, series=record.input.series, content=content)
         subject = _as_listed(record.subject, origin)
@@ -86,7 +107,7 @@ def _without_record(origin: InputEntry) -> Entry:
 
 
 def _as_listed(recorded: Subject, origin: InputEntry | None) -> Subject:
-    """A run that was stopped, or could not read the input, left the list's word in inputs.json."""
+    """A run that was stopped, or could not read the input, left the list's row in inputs.json."""
     if origin is not None and origin.listed is not None:
         return recorded.updated(Subject.model_validate_json(origin.listed))
     return NOT_LISTED if recorded == NOT_LISTED else recorded  # one object for all, for memory

@@ -63,7 +63,26 @@ def read_correction(path: Path, record: Result) -> CorrectionFile:
 
 
 def read_mask(path: Path, scan: Scan, typed: bool) -> np.ndarray:
-    """Read an editor's mask onto the scan's grid."""
+    """Read an editor's mask onto the scan's grid.
+
+    Parameters
+    ----------
+    path : Path
+    scan : Scan
+    typed : bool
+        Whether the result tells IRF from SRF. If not, a mask with one value marks fluid by it,
+        unless that is PED's.
+
+    Returns
+    -------
+    ndarray
+        (B-scan, depth, A-scan). `check_labels` has yet to check its values.
+
+    Raises
+    ------
+    OctfluidError
+        If the file cannot be read, or does not lie on the scan.
+    """
     values = read_edited_mask(path, scan, typed)
     if values.shape != scan.shape:
         sizes = [" × ".join(map(str, shape)) for shape in (values.shape, scan.shape)]
@@ -93,6 +112,21 @@ def require_same_scan(path: Path, labels: np.ndarray, record: Result, shown: Seg
 
     That is told by the folder in which it lies, by the fingerprint in our masks or, where an
     editor dropped the fingerprint, by where its marks lie.
+
+    Parameters
+    ----------
+    path : Path
+    labels : ndarray
+        The mask, as `read_mask` gives it.
+    record : Result
+        Of the scan that it is meant for.
+    shown : Segmentation
+        The result that the grader is taken to have edited.
+
+    Raises
+    ------
+    OctfluidError
+        With the sign that it is another scan's.
     """
     sign: str | None
     home = find_record(path.parent)

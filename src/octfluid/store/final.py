@@ -40,7 +40,18 @@ class Opinion:
 
 @dataclass(frozen=True)
 class Final:
-    """A scan's final result, and how it came about."""
+    """A scan's final result, and how it came about.
+
+    Attributes
+    ----------
+    result : Segmentation
+    fovea : (float, float) or None
+        The centre of the grid, if a grader or the run gave one.
+    reading : Reading or None
+        The one that decides. None if the result is the automatic one.
+    grading : Grading
+        The same, as the scan's record states it.
+    """
 
     result: Segmentation
     fovea: Position | None
@@ -49,11 +60,27 @@ class Final:
 
     @property
     def ungradable(self) -> bool:
+        """Whether the scan has no figures, because its final reading says so."""
         return self.reading is not None and self.reading.action == "ungradable"
 
 
 def choose_final(facts: ScanFacts, history: History, automatic: Segmentation) -> Final:
-    """Apply the rule. Every reading that is current and does not count is named in a warning."""
+    """Pick a scan's final result, by the rule at the top of this module.
+
+    Parameters
+    ----------
+    facts : ScanFacts
+        Of the scan's record.
+    history : History
+        Its readings. Those in a study's folder are judged by that study's tolerances.
+    automatic : Segmentation
+        The present automatic result.
+
+    Returns
+    -------
+    Final
+        Its warnings name every reading that has not been replaced and yet does not count.
+    """
     opinions, not_applied = current_opinions(facts, history, automatic)
     warnings = list(not_applied.values())
     adjudicated = [opinion for opinion in opinions if opinion.reading.adjudicates]
@@ -99,7 +126,20 @@ def choose_final(facts: ScanFacts, history: History, automatic: Segmentation) ->
 def current_opinions(
     facts: ScanFacts, history: History, automatic: Segmentation
 ) -> tuple[list[Opinion], dict[str, str]]:
-    """The readings that count, oldest first, and by name why each other current one does not."""
+    """Lay each reading that has not been replaced over the automatic result.
+
+    Parameters
+    ----------
+    facts, history, automatic
+        As for `choose_final`.
+
+    Returns
+    -------
+    opinions : list of Opinion
+        The readings that count, oldest first.
+    not_applied : dict of str to str
+        By the name of each other reading, a sentence that says why it does not count.
+    """
     readings = history.readings()
     opinions = []
     not_applied = {
@@ -144,7 +184,19 @@ def _disputed_points(opinions: list[Opinion], history: History) -> list[str]:
 
 
 def differences(first: Opinion, second: Opinion, tolerance: Tolerance) -> Iterator[str]:
-    """Name each thing in which two readings differ by more than the tolerance."""
+    """Name each thing in which two readings differ by more than the tolerance.
+
+    Parameters
+    ----------
+    first, second : Opinion
+        Of one scan.
+    tolerance : Tolerance
+
+    Yields
+    ------
+    str
+        Such as "12% of the IRF". Nothing if the readings agree.
+    """
     ungradable = [opinion.reading.action == "ungradable" for opinion in (first, second)]
     if any(ungradable):
         if not all(ungradable):

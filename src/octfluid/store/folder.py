@@ -49,7 +49,7 @@ def result_folders(path: Path) -> list[Path]:
 
 def restore(path: Path) -> None:
     """Bring a scan's folder back if its replacement was killed halfway."""
-    if path.name and any(old.exists() for old in _ways_out(path)):
+    if path.name and any(old.exists() for old in _while_replaced(path)):
         with ScanFolder.locked(path):
             pass
 
@@ -67,7 +67,8 @@ def earlier_folders(folder: Path) -> list[Path]:
     return sorted(numbered, key=lambda path: int(path.name))
 
 
-def _ways_out(path: Path) -> tuple[Path, Path]:
+def _while_replaced(path: Path) -> tuple[Path, Path]:
+    """Where a folder lies while it is being replaced: now, and in format 1."""
     return (
         path.with_name(path.name + REPLACED),
         path.parent / WORK / (path.name + RETIRED_IN_FORMAT_1),
@@ -131,7 +132,7 @@ class ScanFolder:
             (new / name).unlink(missing_ok=True)  # writing through a link would alter the old file
             write_durably(new / name, content)
         if self.path.exists():
-            self.path.rename(_ways_out(self.path)[0])
+            self.path.rename(_while_replaced(self.path)[0])
         new.rename(self.path)
         self._tidy()
 
@@ -145,7 +146,7 @@ class ScanFolder:
 
     def _tidy(self) -> None:
         """Undo a replacement that stopped halfway, and drop what is left of any other."""
-        for old in _ways_out(self.path):
+        for old in _while_replaced(self.path):
             if old.exists():
                 old.rename(self._new_scratch() if self.path.exists() else self.path)
         shutil.rmtree(self._scratch, ignore_errors=True)

@@ -29,15 +29,28 @@ class Grader:
 
 @dataclass(frozen=True)
 class Verdict:
-    """What a grader makes of a scan."""
+    """What a grader makes of a scan, before it is stored as a `Reading`.
+
+    Attributes
+    ----------
+    action : {"edit", "approve", "ungradable"}
+    based_on : Basis
+        What the grader was shown.
+    labels : ndarray
+        The whole mask as they leave it.
+    surfaces, fovea, comment, file_sha256
+        As in `Reading`.
+    conflict : str or None
+        Why it must be kept without counting.
+    """
 
     action: Action
     based_on: Basis
     labels: np.ndarray
-    surfaces: Surfaces = field(default_factory=dict)  # as in `Reading`
+    surfaces: Surfaces = field(default_factory=dict)
     fovea: Position | None = None
     comment: str = ""
-    conflict: str | None = None  # why it must be kept without counting
+    conflict: str | None = None
     file_sha256: str | None = None
 
 
@@ -46,6 +59,18 @@ def own_readings(stored: StoredScan, grader: Grader, present: Algorithm) -> dict
 
     A new adjudication replaces anybody's. A reading made with the other kind of method is left, as
     it counts again if the study goes back to that method.
+
+    Parameters
+    ----------
+    stored : StoredScan
+    grader : Grader
+    present : Algorithm
+        That of the automatic result on which the new reading is made.
+
+    Returns
+    -------
+    dict of str to Reading
+        By name.
     """
 
     def is_of_this_kind(reading: Reading) -> bool:

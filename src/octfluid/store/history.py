@@ -156,6 +156,20 @@ class History:
 
         The reading may be based on another revision. Its mask is then still the whole mask that
         the grader saw and left. Only what the grader could not have judged comes from `automatic`.
+
+        Parameters
+        ----------
+        reading : Reading
+        automatic : Segmentation
+
+        Returns
+        -------
+        Segmentation
+
+        Raises
+        ------
+        OctfluidError
+            If the reading is damaged, or its labels mean something else: see `carries_over`.
         """
         seen = self.automatic(reading.based_on.revision, automatic.scan)
         if not carries_over(seen.algorithm, automatic.algorithm):

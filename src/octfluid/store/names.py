@@ -42,6 +42,19 @@ def candidate_names(source: Source, subject: Subject, content: str | None) -> It
     """Names for a new scan's folder, best first and without end.
 
     A listed patient's scan is named by what the list says. Any other is named after its path.
+
+    Parameters
+    ----------
+    source : Source
+    subject : Subject
+        What the list says of it.
+    content : str or None
+        As `Input.content`. A short code from it tells scans of one name apart.
+
+    Yields
+    ------
+    str
+        The caller takes the first that is free.
     """
     if subject.patient:
         said = (subject.patient, subject.eye or source.eye, subject.date)

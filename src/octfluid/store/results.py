@@ -57,7 +57,7 @@ def read_record(folder: Path) -> Record:
 
 
 def find_record(folder: Path) -> Record | None:
-    """The same, or None if there is no usable record."""
+    """As `read_record`, but None if the folder has no usable record."""
     with suppress(OctfluidError):
         return read_record(folder)
     return None
@@ -223,7 +223,21 @@ class Visit:
 
 
 def open_visit(folder: Path) -> Visit:
-    """Open a scan's final figures. They are measured again only if a reading is not in them."""
+    """Open a scan's final figures. They are measured again only if a reading is not in them.
+
+    Parameters
+    ----------
+    folder : Path
+
+    Returns
+    -------
+    Visit
+
+    Raises
+    ------
+    OctfluidError
+        If the scan failed, is ungradable, or a file is damaged.
+    """
     record = read_record(folder)
     if isinstance(record, Result) and record.measurements and not is_behind(folder, record):
         figures = read_figures(record.measurements, read_maps(folder, record))

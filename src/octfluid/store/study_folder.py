@@ -72,7 +72,7 @@ def write_text(path: Path, pieces: Iterable[str]) -> None:
 
 
 def write_pieces(path: Path, pieces: Iterable[bytes]) -> None:
-    """The same for bytes."""
+    """As `write_text`, for bytes."""
     try:
         with open_atomically(path) as file:
             file.writelines(pieces)

@@ -27,7 +27,20 @@ class Request:
 def find_requests(
     inputs: Sequence[Path | str], scan_list: Path | None, stack: bool, eye: str | None
 ) -> tuple[list[Request], list[PassedOver]]:
-    """The scans among the inputs and in the list, and the files that are no scans."""
+    """Find the scans among the inputs and in the list.
+
+    Parameters
+    ----------
+    inputs, scan_list, stack, eye
+        As for `octfluid.segment_study`.
+
+    Returns
+    -------
+    requests : list of Request
+        A scan that is both among the inputs and in the list comes once, as listed.
+    passed_over : list of PassedOver
+        The files that are no scans.
+    """
     sources, passed_over = _search(inputs, stack, eye)
     requests = {source.key: Request(source) for source in sources}
     listed: dict[str, Request] = {}
