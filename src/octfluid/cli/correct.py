@@ -76,4 +76,4 @@ def _fluid(record: "Result") -> str:
     from octfluid.analysis.summary import summary_row
     from octfluid.report.tables import fluid_text
 
-    return fluid_text(summary_row(record.scan, record, None))
+    return fluid_text(summary_row(record.scan, record, None)) if record.measurements else "withheld"
