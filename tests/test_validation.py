@@ -245,6 +245,16 @@ def test_a_reading_with_the_automatic_mask_hidden_is_not_said_to_lean_on_it(tmp_
     assert "automatic mask" not in evaluate(tmp_path / "out")._repr_html_()
 
 
+def test_a_grader_who_approved_anothers_mask_is_not_taken_for_independent(tmp_path):
+    segment_study(save_scan(tmp_path / "a.png", 1), out := tmp_path / "out")
+    read_by(out / "a", "Ann", 8)
+    correct_result(out / "a", grader="Bob")
+    read_by(out / "a", "Cy", 9)
+    found = evaluate(out)
+    assert [truth.name for truth in found.evaluation.truths if truth.copied] == ["Bob"]
+    assert "Bob began from another grader" in found._repr_html_()
+
+
 def test_the_corrections_of_the_first_release_are_a_truth(tmp_path):
     study = shutil.copytree(Path(__file__).parent / "stored/version1_study/results", tmp_path / "s")
     rows = {row["scan"]: row for row in evaluate(study).scans if row["lesion"] == "fluid"}

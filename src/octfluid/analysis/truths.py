@@ -35,6 +35,8 @@ class Truth:
         For a study's readings, how many "approve" the result that was shown, "edit" it, were drawn
         "afresh" with the automatic mask hidden, or declare the scan "ungradable". It is empty for
         mask files.
+    copied : int
+        How many of the readings began from another grader's, and so are not independent of it.
     is_final : bool
         Whether it is the study's final readings, which are made from the other graders'.
     """
@@ -42,6 +44,7 @@ class Truth:
     name: str
     marks: dict[str, Callable[[], Marks]] = field(default_factory=dict)
     actions: Counter[str] = field(default_factory=Counter)
+    copied: int = 0
     is_final: bool = False
 
 
@@ -142,12 +145,14 @@ def _readings(
         if (home := homes.get(scan.scan_sha256 or scan.name)) is None:
             continue
         try:
-            own_readings, deciding = _readings_of_scan(home, faults)
+            readings, deciding = _readings_of_scan(home, faults)
         except OctfluidError as error:
             faults.append(str(error))
             continue
-        for key, reading in own_readings.items():
-            add(graders.setdefault(key, Truth(reading.grader)), reading, scan, home)
+        for key, reading in _last_of_each_grader(readings).items():
+            grader = graders.setdefault(key, Truth(reading.grader))
+            grader.copied += _began_from_anothers(reading, readings)
+            add(grader, reading, scan, home)
         if deciding:
             add(final, deciding, scan, home)
             is_adjudicated |= deciding.adjudicates
@@ -159,18 +164,30 @@ def _readings(
 
 
 def _readings_of_scan(folder: Path, faults: list[str]) -> tuple[dict[str, Reading], Reading | None]:
-    """Each grader's last reading by their name in lower case, and the one that is final."""
+    """All of a scan's readings by name, and the one that is final."""
     with naming(folder):
         stored = StoredScan(folder)
         readings, deciding = stored.history.readings(), stored.final().reading
     for name in set(stored.history.reading_names()) - readings.keys():
         faults.append(f"{folder / READINGS / name}.json is damaged, or from a newer octfluid")
-    own_readings = {
+    return readings, deciding
+
+
+def _last_of_each_grader(readings: dict[str, Reading]) -> dict[str, Reading]:
+    """By the grader's name in lower case. An adjudication is nobody's own opinion."""
+    return {
         reading.grader.casefold(): reading
         for reading in current_readings(readings).values()
         if not reading.conflict and not reading.adjudicates
     }
-    return own_readings, deciding
+
+
+def _began_from_anothers(reading: Reading, readings: Mapping[str, Reading]) -> bool:
+    """Whether its marks go back to another grader's, as `correct` without a mask allows."""
+    shown = readings.get(reading.based_on.reading or "")
+    if shown is None or "ungradable" in (reading.action, shown.action):
+        return False
+    return not shown.is_by(reading.grader) or _began_from_anothers(shown, readings)
 
 
 def _reading_marks(folder: Path, reading: Reading, shape: tuple[int, ...], columns: slice) -> Marks:

@@ -141,6 +141,11 @@ def cautions(evaluation: Evaluation) -> Iterator[str]:
                 f"{approved:,} of {with_mask:,} scans unchanged. "
                 "Such readings agree with it more than masks that are drawn afresh."
             )
+        if truth.copied:
+            yield (
+                f"Scans in which {truth.name} began from another grader's reading: "
+                f"{truth.copied:,}. There the graders agree more than independent ones would."
+            )
         if ungradable := truth.actions["ungradable"]:
             yield f"Scans that are ungradable for {truth.name}, and so left out: {ungradable:,}."
     if len({scan.algorithm for scan in evaluation.scans if scan.name in names} - {None}) > 1:
