@@ -15,6 +15,7 @@ from PIL import Image
 
 import octfluid
 from octfluid.core.lesions import IRF, PED, SRF
+from octfluid.measurement.ranges import lesion_heights
 from octfluid.methods import model, net
 from octfluid.methods.pipeline import run_method
 from octfluid.phantom import Disease, make_phantom
@@ -50,6 +51,10 @@ def test_the_phantoms_lesions_and_surfaces(amd):
     assert np.abs(result.ilm - amd.ilm).mean() < 1.2
     assert np.abs(result.bruch - amd.bruch).mean() < 1
     assert not result.fluid[result.labels == PED].any()
+
+
+def test_a_healthy_rpe_leaves_no_range_of_ped(dry):
+    assert not lesion_heights(octfluid.segment(dry.scan))["ped"].any()
 
 
 @pytest.mark.parametrize("shift", [-2.5, 2.5])

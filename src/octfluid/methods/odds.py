@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit, logit
 
 from octfluid.methods.layers import Layers
 from octfluid.methods.model import Prediction
@@ -12,6 +13,7 @@ from octfluid.retina.field import Field
 from octfluid.retina.grid import View, enlarge, resize
 
 CERTAINLY_NOT = -16.0  # log-odds, as low as the network's go
+LEAST_CHANCE = 1e-6  # that 32-bit floats can tell from the difference of two chances near 1
 
 Box = tuple[slice, slice]  # rows and columns
 
@@ -133,11 +135,10 @@ def restore_odds(
         whole[:, field.columns] = [np.interp(at, np.arange(len(line)), line) for line in halves]
         return whole
 
-    _, over_rpe, over_bruch = prediction.over
     return Odds(
         rows=source_rows,
         fluid=restored(prediction.fluid, CERTAINLY_NOT),
-        ped=restored(doubled(np.minimum(-over_rpe, over_bruch)), CERTAINLY_NOT),
+        ped=restored(doubled(_ped_odds(prediction)), CERTAINLY_NOT),
         subretinal=restored(enlarge(prediction.subretinal > 0, (2, 2), (rows, columns)), False),
         grey=restored(local_mean(view.grey(band)).clip(0, 1), 0),
         surfaces=along((layers.depths + band.start) / view.depth_zoom + field.rows.start),
@@ -146,3 +147,12 @@ def restore_odds(
         zoom=(view.depth_zoom, columns / field.image.shape[1]),
         field=field,
     )
+
+
+def _ped_odds(prediction: Prediction) -> np.ndarray:
+    """PED is what lies over Bruch's membrane but not over the RPE.
+
+    Where the two surfaces are one line, doubt about that line's depth is thus no doubt about PED.
+    """
+    over_rpe, over_bruch = expit(prediction.over[1:])
+    return logit((over_bruch - over_rpe).clip(LEAST_CHANCE, 1 - LEAST_CHANCE))
