@@ -12,8 +12,8 @@ import torch
 from torch import Tensor, nn
 
 from octfluid.methods.model import import_onnxruntime
-from octfluid.training.first_layers import read_in_blocks
 from octfluid.training.network import NeutrosophicNet
+from octfluid.training.rewrites import enlarge_by_channel, read_in_blocks
 
 # A kernel's largest weight is this many steps from 0. That is 7 bits, so that sums of products
 # cannot overflow on processors without VNNI instructions.
@@ -39,7 +39,15 @@ def with_rounded_kernels(network: NeutrosophicNet) -> NeutrosophicNet:
 
 
 def quantise(path: Path, calibration: Iterable[Tensor]) -> None:
-    """Rewrite the graph in 8 bits, up to its heads. Those stay in floats, for smooth log-odds."""
+    """Rewrite the graph in 8 bits, up to its heads. Those stay in floats, for smooth log-odds.
+
+    Parameters
+    ----------
+    path : Path
+        Of a graph in floats, which is replaced.
+    calibration : iterable of Tensor
+        Batches of input, which set the range of each 8-bit number.
+    """
     import_onnxruntime()
     from onnxruntime import quantization
 
@@ -52,6 +60,7 @@ def quantise(path: Path, calibration: Iterable[Tensor]) -> None:
 
     model = onnx.load(path)
     read_in_blocks(model.graph)
+    enlarge_by_channel(model.graph)
     # ONNX Runtime has these steps in floats alone, and would convert before and after each.
     moves = [node.name for node in model.graph.node if node.op_type in ("Pad", "SpaceToDepth")]
     with _without_advice():

@@ -3,7 +3,7 @@ import onnx
 import pytest
 
 from octfluid.methods.model import import_onnxruntime
-from octfluid.training.first_layers import read_in_blocks
+from octfluid.training.rewrites import enlarge_by_channel, read_in_blocks
 
 
 def one_convolution(channels, size, stride):
@@ -40,3 +40,16 @@ def test_other_layers_are_left_alone(channels, stride):
     model = one_convolution(channels, 3, stride)
     read_in_blocks(model.graph)
     assert model == one_convolution(channels, 3, stride)
+
+
+def test_channels_that_are_enlarged_apart_keep_their_order():
+    model = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["" : 17]>
+        layer (float[1, 3, rows, columns] picture) => (float[1, 3, r, c] enlarged) {
+            scales = Constant <value_floats = [1.0, 1.0, 2.0, 2.0]> ()
+            enlarged = Resize <mode = "nearest"> (picture, , scales)
+        }""")
+    enlarge_by_channel(model.graph)
+    assert [node.op_type for node in model.graph.node].count("Reshape") == 2
+    picture = np.random.default_rng(0).random((1, 3, 4, 6), "f4")
+    assert np.array_equal(run(model, picture), picture.repeat(2, axis=2).repeat(2, axis=3))
