@@ -4,6 +4,7 @@ The code of the last two is loaded only for a study that has them, so that `segm
 """
 
 import csv
+import io
 import json
 import tempfile
 from collections import Counter
@@ -63,7 +64,13 @@ def _update_comparisons(study: Path) -> None:
 
 
 def write_summary_and_index(study: Path, on_row: Callable[[Row], None] = lambda row: None) -> None:
-    """Write summary.csv and index.html alone."""
+    """Write summary.csv and index.html alone.
+
+    Parameters
+    ----------
+    study, on_row
+        As for `write_overview`.
+    """
     with study_lock(study), tempfile.TemporaryFile("w+") as spool:
         for leftover in study.glob(UNFINISHED_FILES):
             leftover.unlink()
@@ -127,8 +134,8 @@ def _withdraw_row(summary: Path, scan: str) -> None:
     if not summary.exists():
         return
     # Closed before it is replaced, which Windows insists on.
-    lines = summary.read_bytes().decode(errors="replace").splitlines(keepends=True)
-    table = csv.DictReader(lines)
+    text = summary.read_bytes().decode(errors="replace")
+    table = csv.DictReader(io.StringIO(text, newline=""))
     withdrawn = empty_row(as_text(scan), "unfinished", UNFINISHED)
     rows = (withdrawn if row.get("scan") == as_text(scan) else row for row in table)
     write_text(summary, csv_lines(table.fieldnames or COLUMNS, rows, escape=False))
