@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from octfluid.core.errors import OctfluidError
-from octfluid.core.geometry import AXES, Geometry
+from octfluid.core.geometry import AXES, UM_PER_MM, Geometry
 from octfluid.core.lesions import PED_CLASS
 from octfluid.core.quality import FLAWS, NO_FLAW, hides_surfaces
 from octfluid.core.segmentation import Segmentation
@@ -27,8 +27,6 @@ from octfluid.measurement.ranges import HIGH, LOW, VALUE, lesion_heights
 from octfluid.measurement.reasons import NO_FOVEA, NO_FOVEA_REASON, flaw_reasons
 from octfluid.measurement.withholding import PIXELS, POCKETS, THICKNESS_KEYS, Risks, flaws_of
 from octfluid.retina.fovea import find_fovea
-
-UM_PER_MM = 1000
 
 
 def measure(result: Segmentation, fovea: Sequence[float] | None = None) -> Measurements:

@@ -84,7 +84,21 @@ class EnFace:
         return data_uri(encode_image(hatching(covered), "PNG", compress_level=3), "png")
 
     def picture(self, values: np.ndarray, ramp: str, low: float, high: float) -> str:
-        """A map as a data URI, blended between its B-scans, in a ramp from `low` to `high`."""
+        """A map as a data URI, blended between its B-scans, in a ramp from `low` to `high`.
+
+        Parameters
+        ----------
+        values : ndarray, (B-scan, A-scan)
+            NaN where no retina was read.
+        ramp : str
+            A key of `RAMPS`.
+        low, high : float
+            The values that get the ramp's first and last colour.
+
+        Returns
+        -------
+        str
+        """
         at = self._bscans_of_rows(ROWS)
         below, share = np.floor(at).astype(int), (at % 1)[:, None]
         blended = values[below] * (1 - share) + values[np.ceil(at).astype(int)] * share

@@ -16,7 +16,19 @@ REPORT = "report.html"
 
 
 def scan_files(record: Record, result: Segmentation | None, found: Measurements | None) -> Encoders:
-    """By file name, a function that makes the file. This is the store's `Renderer`."""
+    """By file name, a function that makes the file. This is the store's `Renderer`.
+
+    Parameters
+    ----------
+    record : Result or Failure
+    result : Segmentation or None
+    found : Measurements or None
+        Both are None for a failure, which gets only a page with its cause.
+
+    Returns
+    -------
+    Encoders
+    """
 
     def page() -> bytes:
         if isinstance(record, Result) and record.status == "ok" and result and found:

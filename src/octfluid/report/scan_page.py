@@ -18,7 +18,21 @@ MOST_INDETERMINATE = 6  # B-scans that the page lists
 
 
 def scan_page(result: Segmentation, found: Measurements, record: Result) -> str:
-    """The page of a measured scan."""
+    """The page of a measured scan.
+
+    Parameters
+    ----------
+    result : Segmentation
+    found : Measurements
+        Its figures.
+    record : Result
+        Gives the scan's name, warnings and grading.
+
+    Returns
+    -------
+    str
+        HTML, with every picture and script inside it.
+    """
     scan = result.scan
     data = viewer_data(result, [to_runs(bscan) for bscan in result.labels]) | {
         "centre": found.grid and found.grid.centre,

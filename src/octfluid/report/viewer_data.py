@@ -84,7 +84,18 @@ def doubt_png(doubt: np.ndarray) -> bytes:
 
 
 def figure_values(geometry: Geometry, found: Measurements) -> dict[str, Any]:
-    """What the templates figures.html and maps.html are filled with."""
+    """What the templates figures.html and maps.html are filled with.
+
+    Parameters
+    ----------
+    geometry : Geometry
+    found : Measurements
+
+    Returns
+    -------
+    dict
+        By the templates' names. A scan that is no volume has no maps.
+    """
     enface = EnFace.of(geometry, found) if geometry.pattern == "volume" else None
     unit, amounts = found.headline
     return {

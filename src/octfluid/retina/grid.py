@@ -173,7 +173,20 @@ class View:
         return slice(top + start, min(top + stop, self.field.rows.stop))
 
     def restore(self, values: np.ndarray, band: slice, *, nearest: bool = False) -> np.ndarray:
-        """A map of a band of working rows, resized to `source_rows` by the field's columns."""
+        """A map of a band of working rows, resized to `source_rows` by the field's columns.
+
+        Parameters
+        ----------
+        values : ndarray, 2-D
+        band : slice
+            The working rows that the map covers.
+        nearest : bool
+            As for `resize`.
+
+        Returns
+        -------
+        ndarray
+        """
         rows = self.source_rows(band)
         return resize(values, (rows.stop - rows.start, self.field.image.shape[1]), nearest=nearest)
 

@@ -46,7 +46,20 @@ def file_hash(content: bytes) -> str:
 
 
 def data_files(result: Segmentation, maps: Maps, scan_sha256: str) -> Encoders:
-    """The files that hold a final result's pixels."""
+    """The files that hold a final result's pixels.
+
+    Parameters
+    ----------
+    result : Segmentation
+    maps : Maps
+        Its en-face maps.
+    scan_sha256 : str
+        The scan's hash. Its start goes into each NIfTI header, by which a mask finds its scan.
+
+    Returns
+    -------
+    Encoders
+    """
     scan = result.scan
     legend = ", ".join(f"{label} {name}" for label, name in result.legend.items())
 
@@ -81,7 +94,17 @@ def data_files(result: Segmentation, maps: Maps, scan_sha256: str) -> Encoders:
 
 
 def editor_files(result: Segmentation, scan_sha256: str) -> Encoders:
-    """The files that give the mask its names and colours in 3D Slicer and ITK-SNAP."""
+    """The files that give the mask its names and colours in 3D Slicer and ITK-SNAP.
+
+    Parameters
+    ----------
+    result, scan_sha256
+        As for `data_files`.
+
+    Returns
+    -------
+    Encoders
+    """
     classes, fingerprint = allowed_classes(result.typed), scan_sha256[:FINGERPRINT_LETTERS]
     labels, affine = as_editors_show(result.labels, result.scan.geometry)
     return {
@@ -91,7 +114,18 @@ def editor_files(result: Segmentation, scan_sha256: str) -> Encoders:
 
 
 def read_scan(folder: Path, facts: ScanFacts) -> Scan:
-    """The scan that a result folder holds, in 8 bits."""
+    """The scan that a result folder holds, in 8 bits.
+
+    Parameters
+    ----------
+    folder : Path
+    facts : ScanFacts
+        From the folder's record.
+
+    Returns
+    -------
+    Scan
+    """
     fundus = None
     if facts.fundus is not None:
         fundus = Fundus.from_json(dict(facts.fundus), _read_png(folder / FUNDUS))
@@ -105,7 +139,24 @@ def read_scan(folder: Path, facts: ScanFacts) -> Scan:
 
 
 def read_image(folder: Path, kind: str, facts: ScanFacts) -> np.ndarray:
-    """A result folder's scan or indeterminacy, as (B-scan, depth, A-scan)."""
+    """A result folder's scan or indeterminacy, as (B-scan, depth, A-scan).
+
+    Parameters
+    ----------
+    folder : Path
+    kind : {"scan", "indeterminacy"}
+    facts : ScanFacts
+        From the folder's record.
+
+    Returns
+    -------
+    ndarray of uint8
+
+    Raises
+    ------
+    UnreadableError
+        If the file is damaged, or has another size than the record says.
+    """
     path = folder / image_name(kind, facts.shape)
     if path.suffix == ".png":
         volume = _read_png(path)[None]
@@ -126,7 +177,17 @@ def read_arrays(folder: Path) -> dict[str, np.ndarray]:
 
 
 def read_maps(folder: Path, facts: ScanFacts) -> Maps:
-    """The en-face maps, without unpacking the labels that lie beside them."""
+    """The en-face maps, without unpacking the labels that lie beside them.
+
+    Parameters
+    ----------
+    folder, facts
+        As for `read_scan`.
+
+    Returns
+    -------
+    Maps
+    """
     with guarded("NumPy"), np.load(folder / ARRAYS) as stored:
         return Maps.from_arrays(stored, "µm" if facts.geometry.spacing.depth else "px")
 

@@ -161,7 +161,16 @@ def republish(
 
 
 def publish_failure(folder: ScanFolder, failure: Failure, render: Renderer) -> None:
-    """Record why a scan was not measured, unless the folder holds anything but a failure."""
+    """Record why a scan was not measured, unless the folder holds anything but a failure.
+
+    Parameters
+    ----------
+    folder : ScanFolder
+    failure : Failure
+        The record to write.
+    render : Renderer
+        Makes the page that gives the cause.
+    """
     if (folder.path / RECORD).exists() and not isinstance(find_record(folder.path), Failure):
         return
     files = _encode(render(failure, None, None), threads=1)
