@@ -1,7 +1,7 @@
 """How much quicker a rerun of many single B-scans is than the first run, and in what memory.
 
-python benchmarks/rerun.py                  # 10,000 scans; it needs a few GB of disk
-python benchmarks/rerun.py --scans 1000 --workers 1
+python benchmarks/rerun.py
+python benchmarks/rerun.py --scans 10000 --workers 1  # it needs a few GB of disk
 
 A tenth as many scans are run first, so that the memory of the two sizes can be compared.
 """
@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from speed import COMMAND, watch
+from timing import octfluid_command, watch
 
 from octfluid.phantom import make_phantom
 
@@ -30,14 +30,18 @@ def write_scans(folder, count):
         Image.fromarray(pixels).save(folder / f"{number}.png", compress_level=1)
 
 
+def segment_study(home, options):
+    return watch(*octfluid_command(), "segment", home / "scans", "-o", home / "out", *options)
+
+
 def measure_size(count, options):
     """Seconds and peak MB of the first run, and of a rerun after the whole study has moved."""
     with tempfile.TemporaryDirectory() as name:
         home = Path(name, "here")
         write_scans(home / "scans", count)
-        first = watch(*COMMAND, "segment", home / "scans", "-o", home / "out", *options)
+        first = segment_study(home, options)
         home = home.rename(home.with_name("there"))
-        again = watch(*COMMAND, "segment", home / "scans", "-o", home / "out", *options)
+        again = segment_study(home, options)
         rows = len((home / "out/summary.csv").read_bytes().splitlines()) - 1
     if rows != count:
         raise SystemExit(f"{count} scans gave {rows} rows")
@@ -46,19 +50,16 @@ def measure_size(count, options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--scans", type=int, default=10_000)
+    parser.add_argument("--scans", type=int, default=1000)
     parser.add_argument("--workers", help="as for octfluid segment")
     given = parser.parse_args()
     options = ["--workers", given.workers] if given.workers else []
-    print("| Scans | First run | Peak memory | Rerun | Peak memory | Rerun / first |")
-    print("|---|---|---|---|---|---|")
+    print("| Scans | First run | Memory | Rerun | Memory |")
+    print("|---|---|---|---|---|")
     for count in (max(given.scans // 10, 1), given.scans):
-        (first, first_mb), (again, again_mb) = measure_size(count, options)
-        print(
-            f"| {count:,} | {first:.1f} s | {first_mb:.0f} MB | {again:.1f} s | {again_mb:.0f} MB "
-            f"| {again / first:.3f} |",
-            flush=True,
-        )
+        runs = measure_size(count, options)
+        cells = " | ".join(f"{seconds:.1f} s | {round(mb, -1):.0f} MB" for seconds, mb in runs)
+        print(f"| {count:,} | {cells} |", flush=True)
 
 
 if __name__ == "__main__":

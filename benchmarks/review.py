@@ -25,7 +25,7 @@ from unittest.mock import patch
 import numpy as np
 import psutil
 from playwright.sync_api import sync_playwright
-from speed import COMMAND
+from timing import octfluid_command
 
 from octfluid import segment_study
 from octfluid.methods.model import SHIPPED_MODEL, model_hash
@@ -109,8 +109,8 @@ def make_long_list(folder, count):
 @contextmanager
 def reviewing(study, browser):
     """A page on the work list, and the seconds until the command printed its link."""
+    command = [*octfluid_command(), "review", study, "--grader", "Benchmark", "--no-browser"]
     started = time.perf_counter()
-    command = [*COMMAND, "review", study, "--grader", "Benchmark", "--no-browser"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             link = server.stdout.readline().split()[-1]
