@@ -22,7 +22,7 @@ from octfluid.retina.fovea import find_fovea
 from octfluid.retina.grey_scale import GREY_SCALE_UNDONE, find_power, undo_power
 from octfluid.retina.motion import find_displaced
 from octfluid.retina.presence import require_layers
-from octfluid.retina.quality import judge_bscan
+from octfluid.retina.quality import judge_bscan, judge_scan
 from octfluid.retina.signs import find_signs
 from octfluid.store.stored_figures import read_figures
 
@@ -268,6 +268,20 @@ def test_a_break_is_motion_and_a_lesion_in_one_bscan_is_not(eye):
     assert np.flatnonzero(find_displaced(skipped, np.arange(18))).tolist() == [0, 1, 2, 3]
     thickness[3, 60:110] += 50
     assert not find_displaced(thickness, np.arange(25)).any()
+
+
+@pytest.mark.parametrize("bscans", [13, 25])
+@pytest.mark.parametrize(
+    "disease",
+    [
+        Disease(oedema=0, subretinal=0, detachment=180, detachment_at=1250),
+        Disease(oedema=70, subretinal=80, detachment=300, detachment_at=600),
+        Disease(oedema=0, subretinal=300),
+    ],
+)
+def test_the_steep_wall_of_a_detachment_is_no_motion(bscans, disease):
+    still = make_phantom((bscans, 160, 128), disease, seed=1, fovea_offset_um=(-60, -90))
+    assert not judge_scan(still.as_segmentation(), power=1).flaws.any()
 
 
 def test_a_blink_at_the_fovea_gives_no_central_figure(eye):

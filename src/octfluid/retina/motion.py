@@ -1,6 +1,7 @@
 """Find the B-scans of a raster that lie elsewhere than they should, because the eye moved.
 
 The thickness of the retina changes slowly from one B-scan to the next, and a saccade breaks that.
+A PED or a pocket of SRF may begin with a steep wall, so their heights are no sign of a break.
 Motion in depth changes no figure, and is not sought. Nor can motion be seen where the retina is the
 same all over, but there it matters least.
 """
@@ -25,7 +26,9 @@ MIN_JUMP_TO_NEXT = 2.0  # a lesion in one B-scan makes a like mismatch on either
 USUAL_WINDOW = 7  # pairs of B-scans whose median mismatch is the usual one
 
 
-def find_displaced(thickness: np.ndarray, positions: np.ndarray) -> np.ndarray:
+def find_displaced(
+    thickness: np.ndarray, positions: np.ndarray, detached: np.ndarray | float = 0
+) -> np.ndarray:
     """Mark the B-scans that do not line up with most of the others.
 
     Parameters
@@ -34,6 +37,8 @@ def find_displaced(thickness: np.ndarray, positions: np.ndarray) -> np.ndarray:
         In any unit, and NaN where it cannot be trusted.
     positions : ndarray
         Of the B-scans, in any unit.
+    detached : ndarray, (B-scan, A-scan), optional
+        The part of the thickness that is SRF or PED.
 
     Returns
     -------
@@ -52,9 +57,15 @@ def find_displaced(thickness: np.ndarray, positions: np.ndarray) -> np.ndarray:
     usable = np.flatnonzero(np.isfinite(profiles).sum(1) >= MIN_SHARED_POINTS)
     if len(usable) < USUAL_WINDOW:
         return displaced
-    shifts, mismatches = np.array(
-        [_align(*pair) for pair in itertools.pairwise(profiles[usable])]
-    ).T
+    shifts = [_shift(*pair) for pair in itertools.pairwise(profiles[usable])]
+    tissue = [resample_line(line, POINTS) for line in (thickness - detached)[usable]]
+    mismatches = np.array(
+        [
+            _mismatches(_differences(first, second), first)[MAX_SHIFT + shift]
+            for (first, second), shift in zip(itertools.pairwise(tissue), shifts, strict=True)
+        ]
+    )
+    mismatches[np.isinf(mismatches)] = 0  # too little was seen in both to tell
     offsets = np.concatenate([[0], np.cumsum(shifts)])
     sideways = np.abs(offsets - np.quantile(offsets, 0.5, method="lower")) >= MIN_SHIFT
     # Over a gap, the retina changes by as much more as the gap is wide.
@@ -63,23 +74,31 @@ def find_displaced(thickness: np.ndarray, positions: np.ndarray) -> np.ndarray:
     return displaced
 
 
-def _align(first: np.ndarray, second: np.ndarray) -> tuple[int, float]:
-    """The shift between two profiles, or 0 if none is clear, and the mismatch that it leaves."""
+def _differences(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Between two profiles, as (shift, point). Row `MAX_SHIFT` is that of no shift."""
     padded = np.pad(second, MAX_SHIFT, constant_values=np.nan)
-    differences = np.abs(np.lib.stride_tricks.sliding_window_view(padded, POINTS) - first)
+    return np.abs(np.lib.stride_tricks.sliding_window_view(padded, POINTS) - first)
+
+
+def _mismatches(differences: np.ndarray, profile: np.ndarray) -> np.ndarray:
+    """At each shift. It is infinite where the two profiles share too few points."""
     shared = np.isfinite(differences).sum(1)
-    if shared[MAX_SHIFT] < MIN_SHARED_POINTS:
-        return 0, 0.0
-    means = np.nansum(differences, axis=1) / np.maximum(shared, 1) / np.nanmean(first)
-    mismatches = np.where(shared >= MIN_SHARED_POINTS, means, np.inf)
+    means = np.nansum(differences, axis=1) / np.maximum(shared, 1) / np.nanmean(profile)
+    return np.where(shared >= MIN_SHARED_POINTS, means, np.inf)
+
+
+def _shift(first: np.ndarray, second: np.ndarray) -> int:
+    """The sideways shift between two profiles, in points, or 0 if none is clear."""
+    differences = _differences(first, second)
+    mismatches = _mismatches(differences, first)
     best, in_place = int(mismatches.argmin()), float(mismatches[MAX_SHIFT])
+    if np.isinf(in_place):
+        return 0
     if mismatches[best] >= min(in_place - MIN_SHIFT_GAIN, MAX_MISMATCH_LEFT * in_place):
-        return 0, in_place
+        return 0
     # A lesion that runs aslant seems to shift too, but the retina beside it does not.
     typical, typical_in_place = (np.nanmedian(differences[at]) for at in (best, MAX_SHIFT))
-    if typical > MAX_TYPICAL_MISMATCH_LEFT * typical_in_place:
-        return 0, in_place
-    return best - MAX_SHIFT, float(mismatches[best])
+    return 0 if typical > MAX_TYPICAL_MISMATCH_LEFT * typical_in_place else best - MAX_SHIFT
 
 
 def _past_a_break(mismatches: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import ndimage
 
 from octfluid.core import quality
+from octfluid.core.lesions import PED, SRF
 from octfluid.core.quality import NO_FLAW, Flaw
 from octfluid.core.segmentation import Segmentation
 from octfluid.retina.field import Field
@@ -147,10 +148,16 @@ def judge_scan(result: Segmentation, power: float) -> Segmentation:
         thickness = np.fmax(result.rpe, result.bruch) - result.ilm
         thickness[quality.hides_surfaces(flaws)] = np.nan
         positions = scan.geometry.bscan_positions(len(flaws))
-        flaws[find_displaced(thickness, positions)] = quality.MOTION.number
+        detached = np.array([_detached_height(labels) for labels in result.labels])
+        flaws[find_displaced(thickness, positions, detached)] = quality.MOTION.number
     mild_flaws[flaws != NO_FLAW] = NO_FLAW
     warnings = result.warnings if power == 1 else (*result.warnings, GREY_SCALE_UNDONE)
     return replace(result, flaws=flaws, mild_flaws=mild_flaws, warnings=warnings)
+
+
+def _detached_height(labels: np.ndarray) -> np.ndarray:
+    """The pixels of SRF and PED in each A-scan of a B-scan."""
+    return ((labels == SRF) | (labels == PED)).sum(0, dtype=np.int16)
 
 
 def _flaw_of_whole(texture: Texture | None) -> Flaw | None:
