@@ -66,6 +66,27 @@ def test_the_fundus_picture_gives_shift_and_turn_where_the_b_scans_show_no_vesse
         assert on_picture(found.transform(point), *first) == pytest.approx(expected, abs=2)
 
 
+def photographed(seed, shift):
+    """Dark vessels that move with the eye, under a reflex, a frame and letters that do not."""
+    noise = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=(400, 400)), 14)
+    grey = 140 - 25 * np.exp(-((12 * noise / noise.std()) ** 2))
+    grey = np.roll(grey, shift[::-1], axis=(0, 1))
+    grey += np.random.default_rng(shift).normal(0, 5, grey.shape)
+    from_middle = np.hypot(*np.ogrid[-200:200, -200:200])
+    grey[from_middle < 14] += 90
+    grey[from_middle > 170] = 0
+    grey[310:320, 130:270] = 255 * (np.arange(140) % 9 < 5)
+    return blank_visit(grey.clip(0, 255).astype(np.uint8), 0, (80, 80), 25)
+
+
+def test_the_cameras_own_marks_neither_match_two_eyes_nor_hold_one_in_place():
+    first = photographed(0, (0, 0))
+    found = registered(first, photographed(0, (24, 12)))
+    assert found.method == "fundus picture"
+    assert found.transform((3000, 3000)) == pytest.approx((3600, 3300), abs=50)
+    assert not registered(first, photographed(1, (3, 0))).matched
+
+
 @needs_shared
 def test_a_devices_fundus_picture_matches_a_poor_copy_and_no_other_eye():
     picture, stranger = (

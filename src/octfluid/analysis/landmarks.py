@@ -18,6 +18,10 @@ SHADOW_BAND_UM = (-96, 0)  # from the RPE's outer edge: the bright bands, where 
 # Anything broader than this is lighting. Shadows get more room, because a finer pattern would
 # not be the same in B-scans that lie between those of another visit.
 SHADOW_DETAIL_UM, FUNDUS_DETAIL_UM = 400, 150
+WIDEST_VESSEL_UM = 250
+# A fundus picture's frame, lettering and reflexes stay with the camera, and would lay any two eyes
+# on each other. They are black or white, so greys at or past these are not used, nor those near.
+MARK_GREYS, MARK_MARGIN_UM = (2, 253), 100
 MAX_CONTRAST = 3.0  # in standard deviations, so that one exudate cannot decide a match
 FUNDUS_MARGIN_UM = 1500  # how much of the fundus picture round the volume is used
 
@@ -106,8 +110,13 @@ def _fundus_vessels(projection: Projection) -> VesselMap | None:
     grey = np.atleast_3d(fundus.image).mean(2)
     pixels_per_cell = CELL_UM * np.hypot(*to_picture[0])
     smooth = ndimage.gaussian_filter(grey, min(pixels_per_cell / 2, len(grey)))
-    cells = ndimage.map_coordinates(smooth, [rows, columns], order=1, cval=np.nan)
-    return VesselMap(_standardised(cells - blur(cells, FUNDUS_DETAIL_UM)), -FUNDUS_MARGIN_UM)
+    cells = ndimage.map_coordinates(smooth, [rows, columns], order=1, mode="nearest")
+    marks = ((grey <= MARK_GREYS[0]) | (grey >= MARK_GREYS[1])).astype(np.float32)
+    marked = ndimage.map_coordinates(marks, [rows, columns], order=1, cval=1) > 0.5
+    # Vessels are thin and dark. This passes over what is bright, and over the edges of a frame.
+    darkness = ndimage.black_tophat(cells, round(WIDEST_VESSEL_UM / CELL_UM))
+    darkness[ndimage.maximum_filter(marked, 2 * round(MARK_MARGIN_UM / CELL_UM) + 1)] = np.nan
+    return VesselMap(_standardised(blur(darkness, FUNDUS_DETAIL_UM) - darkness), -FUNDUS_MARGIN_UM)
 
 
 def _standardised(detail: np.ndarray) -> np.ndarray:
