@@ -40,7 +40,9 @@ DRY_RUNS = 0.08  # the share of the runs without SRF that is drawn
 SRF_IMPORTANCE = {"kermany_masks": 2.0, "octid": 0.4}
 # The share of healthy B-scans that may have a pocket strong enough to be reported, by type.
 FALSE_IRF, FALSE_SRF = 0.007, 0.004
-LEAST_FIRST_IRF = 2000  # a pocket 50 µm across with a margin of 1, for devices that were not fitted
+# A pocket 60 µm across with a margin of 1. The healthy scans ask for less, but they are of two
+# devices only. This was chosen on the Mexico scans, which take no other part in the fit.
+LEAST_FIRST_IRF = 3000
 # Cirrus's "other" fluid is SRF where this share of its width comes so near the RPE's outer edge.
 RESTING_SHARE, RESTING_UM = 0.4, 56
 

@@ -5,6 +5,8 @@ python benchmarks/ncm_details.py
 These use the shipped table. `fit_ncm.py` gives the Dice on patients who were left out of the fit.
 """
 
+from unittest.mock import patch
+
 import numpy as np
 from accuracy import doubt_and_surfaces, exports, row
 from corpus import DUKE_COLUMNS, items
@@ -31,10 +33,17 @@ def neighbours(eye, level):
         yield f"{dice_by_patient(masks).value:.3f}"
 
 
+def cirrus_without_search():
+    """What the search for a shaded RPE is worth. Few scans need it, but they hold much fluid."""
+    with patch("octfluid.retina.tracing.find_dim_rpe", lambda image, field, ilm, rpe: rpe):
+        return Scorer(lambda scan, item: segment(scan, "ncm")).cirrus()
+
+
 if __name__ == "__main__":
     scores = Scorer(lambda scan, item: segment(scan, "ncm"))
     doubt_and_surfaces(scores)
     exports(scores)
+    row("Cirrus", scores.cirrus(), f"without the search for a shaded RPE {cirrus_without_search()}")
     for eye in ("S01", "S03"):
         for level in ("clean", "strong"):
             row(eye, level, *neighbours(eye, level))

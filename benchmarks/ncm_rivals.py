@@ -9,7 +9,7 @@ Each seed draws other speckle. The clusterings themselves start alike every time
 import csv
 import sys
 from collections import defaultdict
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -97,19 +97,24 @@ def fit_tables(scans, clusters):
     }
 
 
+@lru_cache(maxsize=1)
+def truths_of(item):
+    """A B-scan's graded masks, by (figure, group)."""
+    if item.collection == "duke":
+        return {("duke", item.case + grader): item.mask(grader) > 0 for grader in DUKE_GRADERS}
+    return {("cirrus", ""): graded_fluid(item)}
+
+
 def counts_of(item, fluid):
     """A numerator and a denominator by (figure, group). A figure is its groups' mean ratio."""
     if item.kind == "NORMAL":
         return {("healthy", ""): np.array([fluid.any(), 1])}
-    truths = {("cirrus", ""): graded_fluid(item)}
-    if item.collection == "duke":
-        truths = {("duke", item.case + grader): item.mask(grader) > 0 for grader in DUKE_GRADERS}
     fluid, columns = fluid[:, graded_columns(item)], graded_columns(item)
     return {
         key: np.array(
             [2 * (fluid & truth[:, columns]).sum(), fluid.sum() + truth[:, columns].sum()]
         )
-        for key, truth in truths.items()
+        for key, truth in truths_of(item).items()
     }
 
 
@@ -117,8 +122,9 @@ def score(item, level, seed, tables):
     """Yield (clustering, fitted on, figure, group) with its counts. A refusal counts as a miss."""
     image = lower_signal(item.image(), level, seed)
     band = find_band(image)
+    grey = band and band.grey()
     for name, clusters in CLUSTERINGS.items():
-        found = band and clusters(band.grey(), band.inside)
+        found = band and clusters(grey, band.inside)
         for fitted_on, table_for in tables[name].items():
             if fitted_on == NOISY_PATIENTS and level != NOISIEST:
                 continue

@@ -18,6 +18,8 @@ from octfluid.phantom import make_phantom
 from octfluid.retina.grid import Zoom
 from octfluid.retina.tracing import find_layered_field, find_retina
 
+depths, columns = np.arange(496)[:, None], np.arange(512)
+
 
 def with_speckle(pixels, spread, seed=0):
     noise = np.random.default_rng(seed).normal(size=pixels.shape)
@@ -63,7 +65,7 @@ def test_neighbours_in_a_raster_steady_a_noisy_bscan(wet):
         segment(Scan(pixels, geometry=Geometry(pattern=pattern)), "ncm").fluid
         for pattern in ("volume", "radial")
     )
-    assert dice(raster[1], clean) > dice(radial[1], clean)
+    assert dice(raster[1], clean) > dice(radial[1], clean) + 0.05
 
 
 def test_another_eye_in_the_stack_is_no_neighbour(wet):
@@ -77,13 +79,64 @@ def test_another_eye_in_the_stack_is_no_neighbour(wet):
     assert np.array_equal(raster, radial)
 
 
-def test_an_rpe_shaded_by_oedema_is_still_found(wet):
-    pixels, depth = wet.scan.pixels[0].astype(float), np.arange(496)[:, None]
+def shaded(phantom, ascans):
+    """Its B-scan, with a fifth of the light left under the inner retina in some A-scans."""
+    pixels = phantom.scan.pixels[0].astype(float)
     vitreous = pixels[:60].mean()
-    light = 1 - 0.8 * ((depth - wet.ilm[0] - 30) / 20).clip(0, 1)
+    light = 1 - 0.8 * ((depths - phantom.ilm[0] - 30) / 20).clip(0, 1)
+    return np.where(ascans, vitreous + (pixels - vitreous) * light, pixels)
+
+
+def with_cavity(phantom, cavity):
+    """Its B-scan, with the vitreous's own pixels in a cavity."""
+    pixels = phantom.scan.pixels[0]
+    return np.where(cavity, np.resize(pixels[:60], pixels.shape), pixels)
+
+
+def rpe_error(pixels, phantom, ascans):
+    return np.median(np.abs(segment(pixels, "ncm").rpe - phantom.rpe)[0, ascans])
+
+
+def test_an_rpe_shaded_by_oedema_is_still_found(wet):
     swollen = wet.rpe[0] - wet.ilm[0] > 110
-    shaded = np.where(swollen, vitreous + (pixels - vitreous) * light, pixels)
-    assert np.median(np.abs(segment(shaded, "ncm").rpe - wet.rpe)[0, swollen]) < 4
+    assert rpe_error(shaded(wet, swollen), wet, swollen) < 4
+
+
+def test_a_burnt_in_icon_does_not_draw_a_dim_rpe_away(dry):
+    pixels, top = dry.scan.pixels[0].astype(float), int(dry.rpe[0, :130].max()) + 25
+    pixels[:, :130] = 0.35 * pixels[:, :130] + 0.65 * pixels[:60].mean()
+    pixels[top : top + 2, 10:110] = pixels[top + 12 : top + 14, 10:110] = 255
+    assert rpe_error(pixels, dry, slice(10, 110)) < 4
+
+
+@pytest.mark.parametrize("side", [np.asarray, np.fliplr])
+def test_the_optic_disc_is_not_fluid_even_beside_an_oedema(wet, side):
+    disc = (columns > 420) & (columns < 490)
+    # Thick, bright nerve fibres that cast a deep shadow, and no RPE.
+    top = wet.ilm[0] - 50 * np.sin(np.pi * (columns - 420) / 70)
+    pixels = with_cavity(wet, disc & (depths > top)) + 8.0 * disc * (depths > top)
+    pixels[disc & (depths > top) & (depths < top + 40)] = 170
+    fluid = side(segment(side(pixels), "ncm").fluid[0])
+    assert not fluid[:, disc].any()
+    assert dice(fluid, wet.labels[0] > 0) > 0.8
+
+
+def test_a_cyst_at_the_side_counts_as_it_does_in_the_middle(dry):
+    for middle in (50, 200):
+        cyst = np.hypot(depths - dry.ilm[0] - 32, (columns - middle) / 0.7) < 9
+        assert dice(segment(with_cavity(dry, cyst), "ncm").fluid[0], cyst) > 0.6
+
+
+def test_a_hole_that_is_open_to_the_vitreous_is_not_fluid(wet):
+    hole = (np.abs(columns - 256) < 9) & (depths < wet.ilm[0] + 60)
+    fluid = segment(with_cavity(wet, hole), "ncm").fluid[0]
+    assert not (fluid & hole)[:, 252:261].any()
+
+
+def test_a_deep_cyst_is_filled_down_to_its_floor(dry):
+    cyst = (np.abs(columns - 170) < 60) & (depths > dry.ilm[0] + 12) & (depths < dry.rpe[0] - 17)
+    fluid = segment(with_cavity(dry, cyst), "ncm").fluid[0]
+    assert fluid[cyst & (depths > dry.rpe[0] - 30)].mean() > 0.8
 
 
 @needs_shared
@@ -91,3 +144,10 @@ def test_an_rpe_shaded_by_oedema_is_still_found(wet):
 def test_a_real_serous_detachment_is_srf(name):
     labels = segment(SHARED / f"data/octid/CSR/{name}.jpeg", "ncm").labels
     assert (labels == SRF).sum() > max(2000, 10 * (labels == IRF).sum())
+
+
+@needs_shared
+@pytest.mark.parametrize("name", ["1415_OD_o_1", "1492_OI_o_1", "1748_OI_o_1", "1853_OI_o_1"])
+def test_a_real_optic_disc_is_dry(name):
+    (path,) = (SHARED / "data/mexico/NO_DME").glob(f"{name}.*")
+    assert not segment(path, "ncm").fluid.any()

@@ -33,11 +33,22 @@ def test_the_zoom_has_no_jumps(wet):
 def test_the_zoom_follows_the_retina_and_not_the_frame(wet):
     picture = wet.scan.pixels[0]
     tall = np.vstack([np.tile(picture[:100], (4, 1)), picture])
-    assert find_zoom(tall[None]).depth > 0.8  # its rows alone would say 0.57
+    assert find_zoom(tall[None]) == pytest.approx(find_zoom(picture[None]), rel=0.03)
     assert dice(segment(picture, "ncm").fluid[0], segment(tall, "ncm").fluid[0, 400:]) > 0.85
     crop = picture[100:340]
     enlarged = segment(crop.repeat(2, 0).repeat(2, 1), "ncm").fluid[0, ::2, ::2]
     assert dice(segment(crop, "ncm").fluid[0], enlarged) > 0.85
+
+
+def test_an_oedema_from_end_to_end_does_not_shrink_the_picture(dry):
+    picture, ilm = dry.scan.pixels[0], dry.ilm[0].astype(int)
+    # 50 rows as dark as the vitreous, put in under the inner retina of every A-scan.
+    ascans = [
+        np.insert(ascan, top + 20, ascan[:50])[50:]
+        for ascan, top in zip(picture.T, ilm, strict=True)
+    ]
+    swollen = np.transpose(ascans)
+    assert find_zoom(swollen[None]) == pytest.approx(find_zoom(picture[None]), rel=0.03)
 
 
 def test_a_volume_takes_its_zoom_from_its_readable_bscans():

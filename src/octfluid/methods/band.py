@@ -21,6 +21,7 @@ CELL_AREA_UM2 = CELL_DEPTH_UM * CELL_WIDTH_UM
 HEALTHY_THICKNESS_UM = 280  # from the ILM to the RPE's outer edge, away from the fovea
 MARGIN_UM = 32  # of vitreous, kept over the retina's highest point
 UNDER_ILM_UM, OVER_RPE_UM = 12, 20  # no fluid lies so near the ILM, or the RPE's outer edge
+RPE_UM = (0, 40)  # the heights over its outer edge that the RPE fills
 EDGE_CELLS = 3  # at each side, which an export often leaves black
 
 VITREOUS_UM = (24, 36, 48, 60, 72, 84)  # over the ILM, where the vitreous is sampled
@@ -73,6 +74,10 @@ class Band:
         """Mark the rows that lie between two heights over the RPE's outer edge."""
         return ((self.height_um > low_um) & (self.height_um < high_um))[:, 0]
 
+    def mean_between(self, cells: np.ndarray, low_um: float, high_um: float) -> np.ndarray:
+        """Each A-scan's mean of a map of the cells, between two such heights."""
+        return cells[self.rows_between(low_um, high_um)].mean(0)
+
     def take(self, picture: np.ndarray) -> np.ndarray:
         """The mean in each cell, as float32, of a picture on the working grid."""
         return _flatten(picture, self._tops().astype(np.intp), len(self.height_um))
@@ -114,9 +119,14 @@ class Band:
         return np.rint(self.retina.rpe) - ROWS_PER_CELL * len(self.height_um)
 
 
-def in_cells(depth_um: float, width_um: float) -> tuple[int, int]:
-    """The odd numbers of rows and columns of cells that are nearest to a window's size in µm."""
-    return 2 * int(depth_um / CELL_DEPTH_UM / 2) + 1, 2 * int(width_um / CELL_WIDTH_UM / 2) + 1
+def in_rows(depth_um: float) -> int:
+    """The odd number of rows of cells that is nearest to a window's depth."""
+    return 2 * int(depth_um / CELL_DEPTH_UM / 2) + 1
+
+
+def in_columns(width_um: float) -> int:
+    """The odd number of columns of cells that is nearest to a window's width."""
+    return 2 * int(width_um / CELL_WIDTH_UM / 2) + 1
 
 
 @njit(cache=True, nogil=True)

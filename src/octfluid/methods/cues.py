@@ -7,24 +7,38 @@ import numpy as np
 from numba import njit
 from scipy import ndimage
 
-from octfluid.methods.band import CELL_DEPTH_UM, CELL_WIDTH_UM, HEALTHY_THICKNESS_UM, Band, in_cells
+from octfluid.methods.band import (
+    CELL_DEPTH_UM,
+    CELL_WIDTH_UM,
+    HEALTHY_THICKNESS_UM,
+    RPE_UM,
+    Band,
+    in_columns,
+    in_rows,
+)
 from octfluid.neutrosophic.likelihood import Clustering, squared_steps
 from octfluid.retina.field import block_means
 
 MAX_GREY = 1.1  # a brighter wall is no better a wall
-# Tissue counts as a pocket's wall or roof, but by a factor e less for each such distance away.
+# Tissue counts as a pocket's wall, roof or floor, but by a factor e less for each such distance.
 WALL_REACH_UM, ROOF_REACH_UM = 1100, 400
-TEXTURE_UM = (72, 300)  # the depth and width in which the direction of edges is taken
+FULL_SHADE_UM = 40  # of tissue that is twice as bright as usual; more casts no darker a shade
+TEXTURE_CELLS = in_rows(72), in_columns(300)  # the window in which the direction of edges is taken
 TEXTURE_BLOCK = (3, 4)  # cells
 LEAST_EDGE = 4e-5  # a squared step in grey; a window with less has no direction
 
 # Heights over the RPE's outer edge.
-RPE_UM = (0, 40)
+OUTER_BAND_UM = (0, 56)  # the RPE and the tips of the photoreceptors
 ELLIPSOID_ZONE_UM = (48, 88)
 OUTER_RETINA_UM = 180  # up to the top of the outer nuclear layer, which is dark in every eye
 
 FULLY_SWOLLEN_UM = 510  # a thicker retina is no more likely to hold fluid
 MAX_BAND_GREY = 1.5  # of the RPE and the ellipsoid zone
+
+# The light that reaches the outer band is compared with that beside it, and with the usual.
+SHADOW_UM = (33, 340)  # the narrowest and the widest shadow of a vessel
+LIGHT_WINDOW_UM, USUAL_LIGHT_PERCENTILE = 100, 75
+LEAST_LIGHT = 0.3  # the grey of a band that is too dim to be compared with
 
 
 def find_cues(band: Band, found: Clustering, srf: np.ndarray) -> dict[str, np.ndarray]:
@@ -43,18 +57,23 @@ def find_cues(band: Band, found: Clustering, srf: np.ndarray) -> dict[str, np.nd
     dict of str to ndarray
         Each broadcasts to the band's shape, and lies between about 0 and 1.
     """
-    grey = found.grey.clip(0, MAX_GREY) * (band.height_um < band.thickness_um)
+    retina = found.grey * (band.height_um < band.thickness_um)
+    grey = retina.clip(0, MAX_GREY)
     left, right = _brightest_beside(grey, np.exp(-CELL_WIDTH_UM / WALL_REACH_UM))
     lift_um = srf.sum(0, np.float32) * CELL_DEPTH_UM
     height, thickness = band.height_um - lift_um, np.maximum(band.thickness_um - lift_um, 1)
     swelling = np.log(thickness / HEALTHY_THICKNESS_UM)
     tissue = band.inside & ~srf
+    fading = np.exp(-CELL_DEPTH_UM / ROOF_REACH_UM)
+    over_bright_bands = grey * (band.height_um > ELLIPSOID_ZONE_UM[1])
+    shadow, light = _light_on_rpe(band.mean_between(found.grey, *OUTER_BAND_UM))
     return {
         "constant": np.ones(1, np.float32),
         "grey": grey,
         "indeterminacy": found.indeterminacy,
         "falsity": found.falsity,
-        "roof": _brightest_before(grey, np.exp(-CELL_DEPTH_UM / ROOF_REACH_UM)),
+        "roof": _brightest_before(grey, fading),
+        "floor": _brightest_before(over_bright_bands[::-1].copy(), fading)[::-1],
         "brighter wall": np.maximum(left, right),
         "dimmer wall": np.minimum(left, right),
         "upright edges": _upright_share(grey, band.inside),
@@ -64,13 +83,32 @@ def find_cues(band: Band, found: Clustering, srf: np.ndarray) -> dict[str, np.nd
         "A-scan": (grey * tissue).sum(0) / tissue.sum(0, np.float32).clip(1),
         "RPE": _brightest_between(found.grey, band.height_um, RPE_UM),
         "ellipsoid zone": _brightest_between(found.grey, height, ELLIPSOID_ZONE_UM),
+        "light on the RPE": light,
+        "vessel's shadow": shadow,
+        "shade": _shade(retina),
     }
+
+
+def _light_on_rpe(outer_band: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The share of its light that each A-scan loses in a narrow shadow, and keeps of the usual."""
+    narrowest, widest = map(in_columns, SHADOW_UM)
+    own = ndimage.uniform_filter1d(outer_band, narrowest)
+    beside = ndimage.grey_closing(own, widest)
+    usual = max(float(np.percentile(outer_band, USUAL_LIGHT_PERCENTILE)), LEAST_LIGHT)
+    kept = ndimage.uniform_filter1d(outer_band, in_columns(LIGHT_WINDOW_UM)) / usual
+    return ((beside - own) / beside.clip(LEAST_LIGHT)).clip(0, 1), kept.clip(0, 1)
+
+
+def _shade(retina: np.ndarray) -> np.ndarray:
+    """How much very bright tissue lies over each cell, as nerve fibres, blood and exudates do."""
+    excess_um = np.cumsum((retina - 1).clip(0), axis=0) * CELL_DEPTH_UM
+    return np.minimum(excess_um / FULL_SHADE_UM, 1)
 
 
 def _upright_share(grey: np.ndarray, inside: np.ndarray) -> np.ndarray:
     """How much of the edges nearby is upright. Cysts have upright walls, and layers lie flat."""
     # The window is large, so it is moved in steps of a block.
-    window = np.divide(in_cells(*TEXTURE_UM), TEXTURE_BLOCK).round().astype(int).tolist()
+    window = np.divide(TEXTURE_CELLS, TEXTURE_BLOCK).round().astype(int).tolist()
     flat, upright = (
         ndimage.uniform_filter(block_means(steps * inside, *TEXTURE_BLOCK), window)
         for steps in squared_steps(grey)

@@ -5,12 +5,14 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 from scipy.special import logit
 
 from octfluid.core.lesions import IRF, SRF
-from octfluid.methods.band import CELL_AREA_UM2, CELL_WIDTH_UM, Band
+from octfluid.methods.band import CELL_AREA_UM2, CELL_WIDTH_UM, Band, in_columns
 from octfluid.methods.cues import find_cues
+from octfluid.methods.optic_disc import find_disc_ascans
 from octfluid.methods.subretinal import LowRuns, find_low_runs, find_pockets, has_shape_of_srf
 from octfluid.neutrosophic.likelihood import Clustering
 
@@ -39,35 +41,39 @@ class Table(NamedTuple):
 TABLE = Table(
     irf=MappingProxyType(
         {
-            "constant": -10.45,
-            "grey": -11.95,
-            "indeterminacy": 3.34,
-            "falsity": -0.21,
-            "roof": 5.16,
-            "brighter wall": 2.15,
-            "dimmer wall": 2.14,
-            "upright edges": 1.72,
-            "height": 5.35,
-            "share of height": -2.24,
-            "swelling": 4.03,
-            "A-scan": -2.66,
-            "RPE": 2.89,
-            "ellipsoid zone": -1.72,
+            "constant": -9.43,
+            "grey": -12.98,
+            "indeterminacy": 3.09,
+            "falsity": -0.45,
+            "roof": 6.12,
+            "floor": 1.57,
+            "brighter wall": 1.92,
+            "dimmer wall": 2.34,
+            "upright edges": 1.85,
+            "height": 4.78,
+            "share of height": -3.22,
+            "swelling": 4.85,
+            "A-scan": -2.89,
+            "RPE": 1.23,
+            "ellipsoid zone": -1.78,
+            "light on the RPE": 1.71,
+            "vessel's shadow": -1.07,
+            "shade": -1.05,
         }
     ),
     srf=MappingProxyType(
         {
-            "constant": -9.82,
-            "grey": -2.74,
-            "darkest": -9.3,
-            "roof": 5.2,
-            "step from the RPE": 6.73,
-            "retina over it": 7.29,
-            "height": -5.94,
+            "constant": -10.62,
+            "grey": -1.32,
+            "darkest": -9.65,
+            "roof": 5.47,
+            "step from the RPE": 6.69,
+            "retina over it": 7.25,
+            "height": -5.74,
         }
     ),
-    first_irf=2093,
-    least_srf=10548,
+    first_irf=3000,
+    least_srf=11347,
 )
 
 # Dice is best if all is marked whose chance is well under a half. These chances gave the best on
@@ -75,10 +81,19 @@ TABLE = Table(
 IRF_ODDS, SRF_ODDS = float(logit(0.25)), float(logit(0.15))
 NO_FLUID = -20.0  # the margin of a cell in which none can lie
 DROPPED = -0.5  # the margin of a pocket that is too small or too faint to be reported
+ADDED = 0.5  # the margin of a cell that is fluid only because it lies under a pocket
 MIN_AREA_UM2 = 700  # a smaller pocket is under 30 µm across
-# The optic disc and the shadows of its vessels look like a swollen retina with cysts, and lie at a
-# side of a macular scan. So in this share of the width at each side, strength counts for little.
-SIDE_SHARE, SIDE_WEIGHT = 0.22, 0.02
+MIN_PEAK = 1.5  # the margin that a pocket of IRF must reach somewhere
+# A cell with no brighter tissue over it, within this width, is open to the vitreous. It lies in a
+# macular hole or in the disc's cup, which the traced ILM has bridged.
+MIN_ROOF_GREY, ROOF_WIDTH_UM = 0.2, 55
+# A pocket with more than this share at the optic disc is no fluid. A scar at the side can pass for
+# the disc, so a pocket is kept if it is a plain cyst and the B-scan has IRF elsewhere too.
+DISC_SHARE = 0.85
+PLAIN_MARGIN, PLAIN_FLOOR = 2.0, 0.2  # its mean margin, and its mean floor, which a shadow lacks
+# The cues count against low cells, as the outer nuclear layer is dark in every eye. But a cell that
+# is as dark as the vitreous, right under a pocket, belongs to it: no floor lies between them.
+CLEAR_GREY, LOWEST_FLOOR_UM = 0.12, 60  # the height is over the RPE's outer edge
 SRF_SHARE = 1 / 3  # of a pocket's area, from which the whole of it is SRF
 
 
@@ -115,40 +130,72 @@ def weigh(band: Band, found: Clustering, table: Table = TABLE) -> Verdict:
     -------
     Verdict
     """
-    srf_margins, srf_strength = _weigh_runs(find_low_runs(band, found.grey), table)
+    at_disc = find_disc_ascans(band, found.grey)
+    srf_margins, srf_strength = _weigh_runs(find_low_runs(band, found.grey), at_disc, table)
     srf = srf_margins > 0
-    margins = log_odds(find_cues(band, found, srf), table.irf) - IRF_ODDS
-    margins[srf | ~band.inside] = NO_FLUID
-
-    wet = (margins > 0) | srf
-    pockets, count = ndimage.label(wet)
-    pocket_of = pockets[wet]
-
-    def area_um2(weights: np.ndarray | None = None) -> np.ndarray:
-        return CELL_AREA_UM2 * np.bincount(pocket_of, weights, minlength=count + 1)
-
-    from_middle = np.abs(np.linspace(-0.5, 0.5, wet.shape[1], dtype=np.float32))
-    by_place = np.where(from_middle < 0.5 - SIDE_SHARE, np.float32(1), np.float32(SIDE_WEIGHT))
-    areas, irf_strength = area_um2(), float(area_um2((margins * by_place)[wet].clip(0)).max())
-    # The rim of a subretinal pocket is no cyst.
-    is_srf = srf[wet] | (area_um2(srf[wet]) > SRF_SHARE * areas)[pocket_of]
-    # Any eye has some dark spot. Beside plain fluid, a faint pocket is far more likely to be real.
-    is_irf = (areas >= MIN_AREA_UM2)[pocket_of] & (irf_strength >= table.first_irf)
-
-    labels = np.zeros(wet.shape, np.uint8)
-    labels[wet] = np.select([is_srf, is_irf], [SRF, IRF])
-    margins[wet & (labels == 0)] = DROPPED
+    cues = find_cues(band, found, srf)
+    margins = log_odds(cues, table.irf) - IRF_ODDS
+    margins[srf | ~band.inside | _is_open(cues["roof"])] = NO_FLUID
+    labels, irf_strength = _label_pockets(margins, srf, cues["floor"], at_disc, table)
+    margins[(margins > 0) & (labels == 0)] = DROPPED
+    is_clear = (found.grey < CLEAR_GREY) & (band.height_um > LOWEST_FLOOR_UM) & (labels == 0)
+    added = _down_to_floor(labels == IRF, is_clear)
+    labels[added], margins[added] = IRF, ADDED
     return Verdict(labels, np.maximum(margins, srf_margins), irf_strength, srf_strength)
 
 
-def _weigh_runs(runs: LowRuns, table: Table) -> tuple[np.ndarray, float]:
+def _is_open(roof: np.ndarray) -> np.ndarray:
+    """Mark the cells that are open to the vitreous."""
+    has_roof, reach = roof >= MIN_ROOF_GREY, in_columns(ROOF_WIDTH_UM) // 2
+    padded = np.pad(has_roof, ((0, 0), (reach, reach)))
+    return np.logical_not(sliding_window_view(padded, roof.shape[1], axis=1).any(1))
+
+
+def _down_to_floor(irf: np.ndarray, is_clear: np.ndarray) -> np.ndarray:
+    """Mark the clear cells that hang from a pocket, with nothing but clear cells in between."""
+    hanging = np.zeros_like(irf)
+    for row in range(1, len(irf)):
+        hanging[row] = is_clear[row] & (irf[row - 1] | hanging[row - 1])
+    return hanging
+
+
+def _label_pockets(
+    margins: np.ndarray, srf: np.ndarray, floor: np.ndarray, at_disc: np.ndarray, table: Table
+) -> tuple[np.ndarray, float]:
+    """Give each pocket of touching cells its type, or drop it. Also the best strength of IRF."""
+    wet = (margins > 0) | srf
+    pockets, count = ndimage.label(wet)
+    # These have one value for each wet cell.
+    pocket, ascan, margin = pockets[wet], np.nonzero(wet)[1], margins[wet].clip(0)
+
+    def area_um2(weights: np.ndarray | None = None) -> np.ndarray:
+        return CELL_AREA_UM2 * np.bincount(pocket, weights, minlength=count + 1)
+
+    areas = area_um2()
+    is_disc = area_um2(at_disc[ascan]) > DISC_SHARE * areas
+    is_plain = area_um2(margin) > PLAIN_MARGIN * areas
+    is_plain &= area_um2(floor[wet]) > PLAIN_FLOOR * areas
+    strength = float((area_um2(margin * ~at_disc[ascan]) * ~is_disc).max())
+
+    # The rim of a subretinal pocket is no cyst.
+    is_srf = srf[wet] | (area_um2(srf[wet]) > SRF_SHARE * areas)[pocket]
+    is_irf = (areas >= MIN_AREA_UM2) & (area_um2(margin > MIN_PEAK) > 0) & (is_plain | ~is_disc)
+    # Any eye has some dark spot. Beside plain fluid, a faint pocket is far more likely to be real.
+    is_irf &= strength >= table.first_irf
+
+    labels = np.zeros(wet.shape, np.uint8)
+    labels[wet] = np.select([is_srf, is_irf[pocket]], [SRF, IRF])
+    return labels, strength
+
+
+def _weigh_runs(runs: LowRuns, at_disc: np.ndarray, table: Table) -> tuple[np.ndarray, float]:
     """Each cell's margin for SRF, and the strength of the best pocket."""
     margins = np.where(runs.heights_um > 0, log_odds(runs.cues, table.srf) - SRF_ODDS, NO_FLUID)
     best = 0.0
     for pocket in find_pockets(runs, margins > 0):
         heights = runs.heights_um[pocket]
         strength = float(margins[pocket] @ heights) * CELL_WIDTH_UM
-        if not has_shape_of_srf(runs, pocket):
+        if not has_shape_of_srf(runs, pocket) or at_disc[pocket].mean() > DISC_SHARE:
             strength = 0.0
         best = max(best, strength)
         if strength <= table.least_srf:

@@ -17,7 +17,14 @@ from octfluid.methods.evidence import TABLE, Table, Verdict, weigh
 from octfluid.methods.pipeline import Findings, Method, run_method
 from octfluid.neutrosophic.likelihood import cluster
 from octfluid.neutrosophic.speckle import estimate_speckle
-from octfluid.neutrosophic.support import Estimate, Neighbour, estimate_greys, pool
+from octfluid.neutrosophic.support import (
+    Estimate,
+    Neighbour,
+    choose_window,
+    first_estimate,
+    pool,
+    pool_within,
+)
 from octfluid.retina.grid import Zoom, usual_zoom
 from octfluid.retina.scale import find_zoom
 from octfluid.retina.tracing import find_layered_field, find_retina
@@ -30,14 +37,21 @@ DOUBT_MARGIN = 1.6
 
 
 class Look(NamedTuple):
-    """One B-scan's retina, and the greys that its own cells support."""
+    """One B-scan's retina, the first estimate of its greys, and the window that gave those."""
 
     band: Band
     estimate: Estimate
+    window: tuple[float, float]
 
 
 class Ncm(Method[Zoom | None, Look]):
-    """All B-scans share one working scale, and those of a raster support their neighbours."""
+    """All B-scans share one working scale, and those of a raster support their neighbours.
+
+    Parameters
+    ----------
+    table : Table
+        The cues' weights. By default they are the shipped ones.
+    """
 
     algorithm = Algorithm("ncm", typed=True)
     reach = 1
@@ -52,16 +66,20 @@ class Ncm(Method[Zoom | None, Look]):
         field = find_layered_field(bscan)
         band = Band.of(find_retina(field, plan or usual_zoom(*field.image.shape)))
         grey = band.grey()
-        return Look(band, estimate_greys(grey, estimate_speckle(grey)))
+        speckle = estimate_speckle(grey)
+        window = choose_window(speckle)
+        return Look(band, first_estimate(grey, speckle, window), window)
 
     def decode(self, scan: Scan, evidence: Sequence[Look | None], index: int) -> Findings:
         own = evidence[index]
         assert own is not None
-        band, estimate = own
+        band, estimate, window = own
+        # Adjacent B-scans come first. They lower the variance, so that the rounds within the B-scan
+        # can tell fainter edges from noise, and blur them less.
         if scan.geometry.pattern == "volume":  # radial lines and circles lie far apart
             sides = [evidence[side] for side in (index - 1, index + 1) if 0 <= side < len(evidence)]
             estimate = pool(estimate, filter(None, (_adjacent(own, side) for side in sides)))
-        verdict = weigh(band, cluster(estimate, band.inside), self.table)
+        verdict = weigh(band, cluster(pool_within(estimate, window), band.inside), self.table)
         return to_findings(band, verdict, scan.shape[2])
 
 
@@ -88,7 +106,19 @@ def segment_ncm(scan: Scan, threads: int | None) -> Segmentation:
 
 
 def to_findings(band: Band, verdict: Verdict, width: int) -> Findings:
-    """Bring the verdict on a band's cells back to the pixels of a B-scan that is `width` wide."""
+    """Bring the verdict on a band's cells back to the pixels of its B-scan.
+
+    Parameters
+    ----------
+    band : Band
+    verdict : Verdict
+    width : int
+        The B-scan's A-scans, with those of any frame.
+
+    Returns
+    -------
+    Findings
+    """
 
     def restored(mask: np.ndarray) -> np.ndarray:
         return band.restore(mask * np.uint8(WHITE)) > WHITE // 2

@@ -17,7 +17,7 @@ from octfluid.methods.band import (
     EDGE_CELLS,
     HEALTHY_THICKNESS_UM,
     Band,
-    in_cells,
+    in_columns,
 )
 
 # A run starts under the first of these greys. It ends there too, or where it has grown this much
@@ -67,7 +67,7 @@ def find_low_runs(band: Band, grey: np.ndarray) -> LowRuns:
     -------
     LowRuns
     """
-    _, window = in_cells(0, WINDOW_UM)
+    window = in_columns(WINDOW_UM)
     # Floors and roofs are counted up from the band's last row.
     floors, roofs, greys = _lowest_runs(grey[::-1], band.inside[::-1])
     roofs = ndimage.median_filter(roofs, window).clip(floors, roofs)

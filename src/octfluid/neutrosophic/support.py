@@ -14,7 +14,7 @@ from octfluid.neutrosophic.speckle import Speckle
 
 # The first window is a Gaussian, as narrow as will bring the standard error of middle greys down
 # to this. Its shape and its limits are in pixels, as the grains of speckle are.
-WANTED_ERROR = 0.1
+WANTED_ERROR = 0.125
 WINDOW_SHAPE = (0.7, 1.1)  # standard deviations in depth and across, at a scale of 1
 WINDOW_SCALES = (0.6, 0.9, 1.3, 1.9, 2.7, 4.0)  # from the least to the most
 WINDOW_REACH = 2.5  # standard deviations, at which it is cut off
@@ -79,7 +79,28 @@ def estimate_greys(picture: np.ndarray, speckle: Speckle) -> Estimate:
     True
     """
     window = choose_window(speckle)
-    estimate = first_estimate(picture, speckle, window)
+    return pool_within(first_estimate(picture, speckle, window), window)
+
+
+def pool_within(estimate: Estimate, window: tuple[float, float]) -> Estimate:
+    """Pool each pixel with its neighbours in the same picture, in rounds that reach ever further.
+
+    Parameters
+    ----------
+    estimate : Estimate
+    window : (float, float)
+        That gave the first estimate, as `choose_window` gives it.
+
+    Returns
+    -------
+    Estimate
+
+    Examples
+    --------
+    >>> flat = Estimate(np.zeros((15, 15), np.float32), np.ones((15, 15), np.float32))
+    >>> round(float(pool_within(flat, (1, 1)).variance[7, 7]), 2)
+    0.11
+    """
     for distance in ROUNDS:
         down, across = (max(round(distance * side), 1) for side in window)
         ring = [
@@ -108,7 +129,7 @@ def choose_window(speckle: Speckle) -> tuple[float, float]:
     --------
     >>> faint, strong = (Speckle((spread,) * 9, 0.5, 0.5) for spread in (0.05, 0.4))
     >>> [round(choose_window(speckle)[1], 1) for speckle in (faint, strong)]
-    [0.7, 2.8]
+    [0.7, 2.2]
     """
     down, across = WINDOW_SHAPE
     wanted = float(speckle.spread(np.array(MIDDLE_GREYS)).mean() / WANTED_ERROR) ** 2

@@ -1,29 +1,47 @@
 """Choose the working scale of a method without training, from the retina in the picture.
 
-The number of rows says little of a pixel's size, since exports are cropped and resized. The
-thickness of the retina says more. The zoom changes smoothly with both, and never with the header,
+The number of rows says little of a pixel's size, since exports are cropped and resized. So the
+retina is the ruler, in two ways that an oedema hardly changes: the thickness of its tissue, and
+that of its bright outer band. The zoom changes smoothly with both. It never depends on the header,
 so that a volume has the same mask with and without a spacing.
 """
 
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
 from octfluid.core.errors import NoRetinaError
-from octfluid.retina.field import Field
+from octfluid.retina.field import Field, block_means
 from octfluid.retina.grid import Zoom
-from octfluid.retina.tracing import find_layered_field, find_retina
+from octfluid.retina.tracing import Retina, find_layered_field, find_retina
 
-UNSWOLLEN_PERCENTILE = 20  # of a B-scan's thicknesses
-# That thickness in working pixels. Nine in ten Spectralis and Cirrus B-scans of the public
-# collections measure 50 to 90, so a retina in this range is left at its own scale.
-THICKNESS_PX, USUAL_THICKNESS_PX = (50, 80), 70
+BLOCK_ROWS, BLOCK_COLUMNS = 4, 8  # working pixels, over which speckle is averaged
+TISSUE_PERCENTILE = 75  # of the retina's greys: typical tissue
+FLUID_TO_TISSUE = (0.1, 0.4)  # shares of that grey, between which a block counts partly as tissue
+THIN_PERCENTILE = 20  # of the A-scans: where the tissue is least swollen
+# A thickness of tissue in the picture's own pixels, and the working pixels to which it is brought.
+# Nearly all B-scans of the public Spectralis and Cirrus collections measure between the first two,
+# and keep their own scale. Far thicker tissue has finer pixels, and is brought to the usual.
+TISSUE_PX, WORKING_TISSUE_PX = (48, 76, 130), (48, 76, 66)
+# The bright band from the ellipsoid zone to the RPE's outer edge is about 64 µm thick in a healthy
+# eye, and disease thins it. A thicker band therefore means finer pixels.
+MAX_OUTER_BAND_PX = 16
+OUTER_ROWS, RPE_ROWS = 45, 7  # over the RPE's outer edge: those searched, and those of the RPE
+
 WORKING_COLUMNS = (512, 900)  # B-scans are 6 to 10 mm long, and a working pixel is about 11 µm wide
 FIRST_ROWS = 512  # of the first look, for 2 mm of depth
 MAX_ENLARGEMENT = 2.0
 SAMPLED_BSCANS = 5
 LOOKS = 2  # the second is at nearly the right scale, where the surfaces are more exact
 SETTLED = 0.05  # a zoom that changes by a smaller share needs no second look
+
+
+class Rulers(NamedTuple):
+    """Two thicknesses of a retina, in the picture's own pixels."""
+
+    tissue: float
+    outer_band: float
 
 
 def find_zoom(pixels: np.ndarray) -> Zoom | None:
@@ -41,35 +59,30 @@ def find_zoom(pixels: np.ndarray) -> Zoom | None:
     Examples
     --------
     >>> from octfluid.phantom import make_phantom
-    >>> zoom = find_zoom(make_phantom((1, 992, 512)).scan.pixels)
-    >>> round(zoom.depth, 1), zoom.lateral
-    (0.5, 1.0)
+    >>> [round(find_zoom(make_phantom((1, n, 512)).scan.pixels).depth, 1) for n in (496, 992)]
+    [1.0, 0.4]
     """
     fields = _sample_fields(pixels)
     if not fields:
         return None
     rows, columns = np.median([field.image.shape for field in fields], axis=0)
-    by_frame = min(1.0, FIRST_ROWS / rows)
-    zoom = _zoom_with(by_frame, columns)
+    zoom = _zoom_with(min(1.0, FIRST_ROWS / rows), columns)
     for _ in range(LOOKS):
-        thicknesses = [t for field in fields if (t := _unswollen_thickness(field, zoom))]
-        if not thicknesses:
+        measured = [rulers for field in fields if (rulers := _measure(field, zoom))]
+        if not measured:
             break
-        depth = _depth_zoom(float(np.median(thicknesses)), by_frame)
+        depth = _depth_zoom(Rulers(*np.median(measured, axis=0)))
         before, zoom = zoom, _zoom_with(depth, columns)
         if abs(depth / before.depth - 1) < SETTLED:
             break
     return zoom
 
 
-def _depth_zoom(thickness: float, least: float) -> float:
-    """For a retina that is `thickness` of the picture's own pixels thick.
-
-    A tall picture may have fine pixels or a deep frame. So any zoom from `least` to 1 is believed,
-    and the one is taken that comes nearest to the usual thickness.
-    """
-    believed = np.clip(USUAL_THICKNESS_PX / thickness, least, 1)
-    return min(np.clip(thickness * believed, *THICKNESS_PX) / thickness, MAX_ENLARGEMENT)
+def _depth_zoom(rulers: Rulers) -> float:
+    by_tissue = float(np.interp(rulers.tissue, TISSUE_PX, WORKING_TISSUE_PX)) / rulers.tissue
+    by_band = MAX_OUTER_BAND_PX / rulers.outer_band
+    least = WORKING_TISSUE_PX[0] / rulers.tissue  # a scar can pass for a thick band
+    return min(by_tissue, max(by_band, least), MAX_ENLARGEMENT)
 
 
 def _zoom_with(depth: float, columns: float) -> Zoom:
@@ -89,10 +102,35 @@ def _sample_fields(pixels: np.ndarray) -> list[Field]:
     return fields
 
 
-def _unswollen_thickness(field: Field, zoom: Zoom) -> float | None:
-    """In the B-scan's own pixels. None if the surfaces follow no retina."""
+def _measure(field: Field, zoom: Zoom) -> Rulers | None:
+    """None if the surfaces follow no retina."""
     try:
-        view, ilm, rpe = find_retina(field, zoom)
+        retina = find_retina(field, zoom)
     except NoRetinaError:
         return None
-    return float(np.percentile(rpe - ilm, UNSWOLLEN_PERCENTILE)) / view.depth_zoom
+    depth_zoom = retina.view.depth_zoom
+    return Rulers(_tissue_rows(retina) / depth_zoom, _outer_band_rows(retina) / depth_zoom)
+
+
+def _tissue_rows(retina: Retina) -> float:
+    """The retina's thickness without what is as dark as fluid, where there is little of it."""
+    view, ilm, rpe = retina
+    grey = view.field.relative(block_means(view.image, BLOCK_ROWS, BLOCK_COLUMNS))
+    ilm, rpe = ilm[::BLOCK_COLUMNS], rpe[::BLOCK_COLUMNS]
+    tops = BLOCK_ROWS * np.arange(len(grey))[:, None]
+    rows_inside = (np.minimum(tops + BLOCK_ROWS, rpe) - np.maximum(tops, ilm)).clip(0)
+    tissue = np.percentile(grey[rows_inside > 0], TISSUE_PERCENTILE)
+    is_tissue = np.interp(grey, tissue * np.array(FLUID_TO_TISSUE), (0, 1))
+    return max(float(np.percentile((is_tissue * rows_inside).sum(0), THIN_PERCENTILE)), 1)
+
+
+def _outer_band_rows(retina: Retina) -> float:
+    """From the RPE's outer edge up to where the grey has fallen halfway to the layer over it."""
+    view, _, rpe = retina
+    rows = np.rint(rpe).astype(np.intp) - np.arange(OUTER_ROWS, 0, -1)[:, None]
+    flattened = np.take_along_axis(view.image, rows.clip(0, len(view.image) - 1), 0)
+    profile = np.median(block_means(flattened.astype(np.float32), 1, BLOCK_COLUMNS), axis=1)
+    darkest = int(profile[:-RPE_ROWS].argmin())
+    rising = np.maximum.accumulate(profile[darkest:])
+    halfway = np.interp((rising[0] + rising[-1]) / 2, rising, np.arange(darkest, OUTER_ROWS))
+    return OUTER_ROWS - 0.5 - float(halfway)

@@ -43,20 +43,26 @@ DEEPER_BAND_SHARE = 0.7  # of a band's grey; a deeper band that is brighter coun
 NERVE_FIBRE_ROWS, NERVE_FIBRE_COST = 48, 0.9  # the cost falls to 0 this far under the ILM
 EDGE_SEARCH_ROWS, UNDER_EDGE_ROWS = 13, 6
 
-# A true RPE is brighter than the outer nuclear layer, which lies in these rows over its outer edge.
-NUCLEAR_ROWS, MIN_RPE_OVER_NUCLEAR = (-26, -12), 0.05
-SHADED_STRIPS = 25  # over which that is averaged; a narrower lack of it is a vessel or a lesion
-MIN_SHADED_SHARE = 0.2  # of the width; less is the optic disc or a scar
+# A path earns trust as the RPE by its contrast with the outer nuclear layer, which is dark, and by
+# having a whole retina over it. Trust is the score that a deeper band must beat.
+NUCLEAR_ROWS, CONTRAST_WEIGHT = (-26, -12), 2.0  # those rows lie over the RPE's outer edge
+DIM_GREY = 0.15  # added to the grey by which a contrast is divided, for the noise
+WHOLE_ROWS, TRUST_PER_ROW, MAX_TRUST_BY_ROWS = 65, 0.01, 0.1
+TRUST_STRIPS = 25  # over which trust is averaged; a narrower lack of it is a vessel or a lesion
+LEAST_TRUST, MOST_TRUST = 0.02, 0.5
+DOUBTED_TRUST, MIN_DOUBTED_SHARE = 0.3, 0.1  # with more trust in more of the width, a path stays
+JUMP_SLOPE, JUMP_STRIPS = 2.5, 3  # rows a strip; a steeper path is changing from layer to layer
 MIN_DESCENT = 55  # rows; a dim band that lies nearer is the choroid under a scar
-DIM_GREY = 0.15  # added to the grey by which a dim band's contrast is divided, for the noise
-# The contrast that a dim band must beat where the first path is in doubt, and where it is not.
-DOUBTED_SCORE, TRUSTED_SCORE = 0.05, 0.5
+DIM_STRIPS = 5  # over which a dim band is averaged, to lift it out of the speckle
 DIM_SLOPE_COST, PATH_ROWS = 0.05, 2  # a path counts as kept within so many rows
+MIN_ROWS_OVER_DOME = 60  # a dome with so much retina over it is a lifted RPE or a scar
 
 _compiled = njit(cache=True, nogil=True, fastmath=True)
 
 
-def find_surfaces(image: np.ndarray, field: Field) -> tuple[np.ndarray, np.ndarray]:
+def find_surfaces(
+    image: np.ndarray, field: Field, without_lettering: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """Trace the ILM and the outer edge of the RPE.
 
     Paths are found in any picture. `require_surfaces` says whether they follow a retina.
@@ -67,6 +73,9 @@ def find_surfaces(image: np.ndarray, field: Field) -> tuple[np.ndarray, np.ndarr
         The field's image on the working grid.
     field : Field
         For its grey scale.
+    without_lettering : ndarray, optional
+        The image after `lettering.erase_lettering`, in which to trace the RPE. The ILM is not
+        traced in it, because the thin roof of a cyst may have been erased too.
 
     Returns
     -------
@@ -85,6 +94,8 @@ def find_surfaces(image: np.ndarray, field: Field) -> tuple[np.ndarray, np.ndarr
     """
     sums = _strip_sums(image, field)
     ilm = _best_path(_ilm_scores(sums), ILM_SLOPE_COST, ILM_MAX_STEP)
+    if without_lettering is not None:
+        sums = _strip_sums(without_lettering, field)
     band = _best_path(_rpe_scores(sums, ilm), RPE_SLOPE_COST, RPE_MAX_STEP)
     rpe = _best_path(_outer_edge_scores(sums, band), EDGE_SLOPE_COST, RPE_MAX_STEP)
     return _to_ascans(ilm, image.shape[1]), _to_ascans(rpe, image.shape[1])
@@ -106,21 +117,41 @@ def find_dim_rpe(image: np.ndarray, field: Field, ilm: np.ndarray, rpe: np.ndarr
     Returns
     -------
     ndarray
-        The same depths wherever a dark layer lies over them.
+        The same depths wherever no deeper band is more like an RPE.
     """
-    top, path = ilm[::STRIP].astype(np.intp) + STEP_ROWS, rpe[::STRIP].astype(np.intp)
+    trust = _trust(image, field, ilm[::STRIP], rpe[::STRIP])
+    if np.mean(trust < DOUBTED_TRUST) < MIN_DOUBTED_SHARE:
+        return rpe
+    # The wall of a long eye is steep too, but there the ILM keeps its distance.
+    slopes = np.gradient([rpe[::STRIP], (rpe - ilm)[::STRIP]], axis=1)
+    jumps = (np.abs(ndimage.uniform_filter1d(slopes, JUMP_STRIPS)) > JUMP_SLOPE).all(0)
+    trust = np.where(jumps, LEAST_TRUST, trust.clip(LEAST_TRUST, MOST_TRUST))
+    sums = ndimage.uniform_filter1d(_strip_sums(image, field), DIM_STRIPS, axis=0)
+    scores = _dim_band_scores(sums, rpe[::STRIP].astype(np.intp), trust)
+    deeper = _to_ascans(_best_path(scores, DIM_SLOPE_COST, RPE_MAX_STEP), image.shape[1])
+    moves = deeper > rpe + STEP_ROWS
+    for (stretch,) in ndimage.find_objects(ndimage.label(moves)[0]):
+        is_dome = stretch.start > 0 and stretch.stop < len(rpe)
+        if is_dome and np.median((rpe - ilm)[stretch]) >= MIN_ROWS_OVER_DOME:
+            moves[stretch] = False
+    return np.where(moves, deeper, rpe)
+
+
+def _trust(image: np.ndarray, field: Field, ilm: np.ndarray, rpe: np.ndarray) -> np.ndarray:
+    """How much a path looks like the RPE. The surfaces and the result have one value a strip."""
+
+    def averaged(values: np.ndarray) -> np.ndarray:
+        return ndimage.uniform_filter1d(values, TRUST_STRIPS)
 
     def grey(start: int, stop: int) -> np.ndarray:
-        rows = (path + np.arange(start, stop)[:, None]).clip(top, len(image) - 1)
-        return field.relative(np.take_along_axis(image[:, ::STRIP], rows, 0).mean(0))
+        rows = (rpe + np.arange(start, stop)[:, None]).clip(ilm + STEP_ROWS, len(image) - 1)
+        pixels = np.take_along_axis(image[:, ::STRIP], rows.astype(np.intp), 0)
+        return averaged(field.relative(pixels.mean(0)))
 
-    contrast = grey(-2 * STEP_ROWS, 0) - grey(*NUCLEAR_ROWS)
-    is_doubted = ndimage.uniform_filter1d(contrast, SHADED_STRIPS) < MIN_RPE_OVER_NUCLEAR
-    if is_doubted.mean() < MIN_SHADED_SHARE:
-        return rpe
-    scores = _dim_band_scores(_strip_sums(image, field), path, is_doubted)
-    deeper = _to_ascans(_best_path(scores, DIM_SLOPE_COST, RPE_MAX_STEP), image.shape[1])
-    return np.where(deeper > rpe + STEP_ROWS, deeper, rpe)
+    band = grey(-2 * STEP_ROWS, 0)
+    contrast = (band - grey(*NUCLEAR_ROWS)) / (np.abs(band) + DIM_GREY)
+    by_rows = np.minimum(TRUST_PER_ROW * (averaged(rpe - ilm) - WHOLE_ROWS), MAX_TRUST_BY_ROWS)
+    return CONTRAST_WEIGHT * contrast + by_rows
 
 
 def _strip_sums(image: np.ndarray, field: Field) -> np.ndarray:
@@ -226,7 +257,7 @@ def _outer_edge_scores(sums: np.ndarray, band: np.ndarray) -> np.ndarray:
 
 
 @_compiled
-def _dim_band_scores(sums: np.ndarray, path: np.ndarray, is_doubted: np.ndarray) -> np.ndarray:
+def _dim_band_scores(sums: np.ndarray, path: np.ndarray, trust: np.ndarray) -> np.ndarray:
     """The outer edge of a band that is brighter than both its sides, at or well under a path."""
     count, height = sums.shape[0], sums.shape[1] - 2 * PAD - 1
     scores = np.zeros((count, height), np.float32)
@@ -238,7 +269,7 @@ def _dim_band_scores(sums: np.ndarray, path: np.ndarray, is_doubted: np.ndarray)
             under = _mean_grey(strip, y, CHOROID_ROWS[0], CHOROID_ROWS[1])
             scores[x, y] = (band - max(over, under)) / (abs(band) + DIM_GREY)
         near = slice(max(path[x] - PATH_ROWS, 0), path[x] + PATH_ROWS + 1)
-        scores[x, near] = DOUBTED_SCORE if is_doubted[x] else TRUSTED_SCORE
+        scores[x, near] = trust[x]
     return scores
 
 

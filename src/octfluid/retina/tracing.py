@@ -7,6 +7,7 @@ from PIL import Image
 
 from octfluid.retina.field import Field, find_field
 from octfluid.retina.grid import View, Zoom
+from octfluid.retina.lettering import erase_lettering
 from octfluid.retina.presence import require_layers, require_surfaces
 from octfluid.retina.surfaces import find_dim_rpe, find_surfaces
 
@@ -20,14 +21,42 @@ class Retina(NamedTuple):
 
 
 def find_layered_field(bscan: np.ndarray) -> Field:
-    """The imaged part of a B-scan. It raises `NoRetinaError` if that shows no layers."""
+    """Find the imaged part of a B-scan, and check that it shows layers.
+
+    Parameters
+    ----------
+    bscan : ndarray, (depth, A-scan)
+
+    Returns
+    -------
+    Field
+
+    Raises
+    ------
+    NoRetinaError
+        If it shows none.
+    """
     field = find_field(bscan)
     require_layers(field)
     return field
 
 
 def trace(view: View) -> Retina:
-    """The two brightest paths through a B-scan. It raises `NoRetinaError` if they are no retina."""
+    """Trace the surfaces once, with no allowance for lettering or shade, as `paper` does.
+
+    Parameters
+    ----------
+    view : View
+
+    Returns
+    -------
+    Retina
+
+    Raises
+    ------
+    NoRetinaError
+        If the paths follow no retina.
+    """
     ilm, rpe = find_surfaces(view.image, view.field)
     require_surfaces(view, ilm, rpe)
     return Retina(view, ilm, rpe)
@@ -60,7 +89,13 @@ def find_retina(field: Field, zoom: Zoom) -> Retina:
     """
     rows, columns = field.image.shape
     size = round(columns * zoom.lateral), round(rows * zoom.depth)
-    # A box filter would average some rows and not others, unless the zoom is a whole fraction.
-    resized = Image.fromarray(field.image).resize(size, Image.Resampling.BILINEAR)
-    view, ilm, rpe = trace(View(field, np.asarray(resized)))
-    return Retina(view, ilm, find_dim_rpe(view.image, field, ilm, rpe))
+
+    def resized(image: np.ndarray) -> np.ndarray:
+        # A box filter would average some rows and not others, unless the zoom is a whole fraction.
+        return np.asarray(Image.fromarray(image).resize(size, Image.Resampling.BILINEAR))
+
+    view = View(field, resized(field.image))
+    without_lettering = resized(erase_lettering(field, zoom.depth))
+    ilm, rpe = find_surfaces(view.image, field, without_lettering)
+    require_surfaces(view, ilm, rpe)
+    return Retina(view, ilm, find_dim_rpe(without_lettering, field, ilm, rpe))
