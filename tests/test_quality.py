@@ -1,5 +1,6 @@
 """Flaws are found, and cost the figures that they could move. No test here runs the network."""
 
+import io
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -9,12 +10,15 @@ import pytest
 from conftest import summary
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 from scipy import ndimage
 
 import octfluid
 from octfluid import Scan, measure
 from octfluid.core import quality
-from octfluid.measurement.etdrs import side_names
+from octfluid.measurement.etdrs import ascan_areas, side_names
+from octfluid.measurement.ranges import lesion_heights
+from octfluid.measurement.withholding import Risks
 from octfluid.methods.pipeline import Findings, Method, run_method
 from octfluid.phantom import Disease, make_phantom
 from octfluid.retina.field import find_field
@@ -134,6 +138,22 @@ def test_a_mild_flaw_is_found_where_it_lies(line, spoil, flaw, ascans):
     assert result.mild_flaws[0, :100].any() == (bool(flaw) and ascans.start is None)
 
 
+@pytest.mark.parametrize(("jpeg_quality", "flaw"), [(90, 0), (15, quality.COMPRESSED.number)])
+def test_a_small_jpeg_is_found_even_after_a_crop(line, jpeg_quality, flaw):
+    file = io.BytesIO()
+    Image.fromarray(line.scan.pixels[0]).save(file, "JPEG", quality=jpeg_quality)
+    surfaces = np.array([line.ilm, line.rpe, line.bruch])[:, 0, 3:] - 5
+    _, mild = judge_bscan(find_field(np.asarray(Image.open(file))[5:, 3:]), *surfaces)
+    assert np.median(mild) == flaw
+
+
+def test_a_flaw_that_comes_and_goes_is_marked_between_its_bscans_but_not_beyond(eye):
+    flaws = np.zeros_like(eye.flaws)
+    flaws[[5, 8, 10]] = quality.WEAK_SIGNAL.number
+    mild = judge_scan(replace(eye, flaws=flaws), power=1).mild_flaws
+    assert np.flatnonzero((mild == quality.GRAINY.number).all(1)).tolist() == [6, 7, 9]
+
+
 def test_neither_lettering_nor_a_false_disc_hides_a_shadow(line):
     pixels, surfaces = line.scan.pixels[0].copy(), np.array([line.ilm, line.rpe, line.bruch])[:, 0]
     pixels[:, 200:300] //= 8
@@ -159,7 +179,7 @@ def test_a_mild_flaw_costs_the_amounts_that_the_method_is_unsure_of(eye, clean):
     found = measure(grainy)
     centre, middle = found.grid.zones["centre"], found.bscans[12]
     assert (found.nl["srf"], centre.nl["srf"], middle.pixels["srf"], found.pockets) == (None,) * 4
-    assert found.withheld["srf"] == quality.GRAINY.cause
+    assert found.withheld["srf"] == middle.withheld["srf"] == quality.GRAINY.cause
     assert (found.nl["irf"], middle.pixels["irf"]) == (
         clean.nl["irf"],
         clean.bscans[12].pixels["irf"],
@@ -245,7 +265,7 @@ def test_linear_pixels_in_8_bits_cannot_show_that_an_eye_is_dry(line):
 
 def test_a_black_vitreous_does_not_get_the_tissue_washed_out(line):
     usual = line.scan.pixels[0]
-    clipped = (usual - 30.0).clip(0)
+    clipped = (usual - 45.0).clip(0)
     corrected = undo_power(clipped, find_power(clipped[None]))
     assert not find_field(corrected).is_inverted
     before, after = (
@@ -253,6 +273,12 @@ def test_a_black_vitreous_does_not_get_the_tissue_washed_out(line):
         for bscan in (usual, corrected)
     )
     assert after == pytest.approx(before, rel=0.25)
+
+
+@pytest.mark.parametrize("lost", [70, 90, 110])
+def test_a_clipped_export_is_read_and_its_amounts_are_withheld_for_that(line, lost):
+    result = judged(line, (line.scan.pixels - float(lost)).clip(0).astype(np.uint8))
+    assert measure(result).withheld["fluid"] == quality.CLIPPED.cause
 
 
 @pytest.mark.parametrize("moved", [slice(0), slice(12, 13), slice(10, 14)])
@@ -313,6 +339,16 @@ def test_a_shadow_in_the_periphery_leaves_the_centre_standing(eye, clean):
 def test_a_shadow_on_the_fovea_leaves_the_grid_unplaced(eye):
     assert find_fovea(flawed(eye, ascans=slice(100, 150))) is None
     assert find_fovea(flawed(eye, ascans=slice(135, 200))) is None
+
+
+def test_a_flaw_at_the_fovea_costs_the_zones_that_a_misplaced_grid_would_change(eye, clean):
+    areas = ascan_areas(eye.scan.geometry, eye.flaws.shape, clean.grid.centre)
+    risks = Risks.of(flawed(eye, slice(11, 14), slice(118, 138)), lesion_heights(eye))
+    error_um = risks.centre_error_um(areas)
+    assert error_um >= eye.scan.spacing.bscan
+    beside = areas[f"inner_{side_names(eye.scan.geometry)[0]}"]
+    assert "fluid" not in risks.in_zone(beside)
+    assert risks.in_zone(beside, error_um)["fluid"] == SHADOW.cause
 
 
 def test_a_weak_signal_spares_the_thickness(eye, clean):

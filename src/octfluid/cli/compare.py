@@ -16,7 +16,8 @@ HEADINGS = (
     *("region", "kind", "scan", "date", "amount", "range", "change", "limit", "verdict"),
     "since baseline",
 )
-ALSO_PRINTED = (("1mm", "fluid"), ("1mm", "thickness"))  # beside the figures of the whole scan
+# Beside the figures of the whole scan.
+ALSO_PRINTED = (("1mm", "fluid"), ("1mm", "thickness"), ("1mm", "thickness_bruch"))
 
 
 def compare(
@@ -30,14 +31,8 @@ def compare(
     output: Annotated[
         Path, typer.Option("--output", "-o", help="The folder for the table and the page.")
     ] = Path("comparison"),
-    repeatability: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Your own limits, from `octfluid repeatability`."),
-    ] = None,
-    dry_below: Annotated[
-        float | None,
-        typer.Option(metavar="NL", help="A visit with less fluid is dry. [default: 3]"),
-    ] = None,
+    repeatability: options.Repeatability = None,
+    dry_below: options.DryBelow = None,
     verbose: options.Verbose = False,
 ) -> None:
     """Follow the fluid of an eye over its visits."""

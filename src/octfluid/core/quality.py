@@ -52,6 +52,7 @@ MOTION = Flaw(7, "motion", "the eye moved between B-scans")
 GREY_SCALE = Flaw(8, "grey scale", "the grey scale is not the usual one", spares_surfaces=True)
 UNFAMILIAR = Flaw(9, "unfamiliar", "the picture is unlike the scans that the method knows")
 NO_SIGNAL = Flaw(10, "no signal", "the signal is lost in noise")
+CLIPPED = Flaw(16, "clipped", "the export has turned dim tissue black", spares_surfaces=True)
 
 FLAWS = (
     BLINK,
@@ -64,17 +65,24 @@ FLAWS = (
     GREY_SCALE,
     UNFAMILIAR,
     NO_SIGNAL,
+    CLIPPED,
 )
 
 DIM = Flaw(11, "dim", "a faint shadow dims the retina", spares_surfaces=True)
 GRAINY = Flaw(12, "grainy", "the picture is grainy", spares_surfaces=True)
-SOFT = Flaw(13, "soft", "the picture is not quite sharp", spares_surfaces=True)
-LOST_GREYS = Flaw(14, "lost greys", "the darkest or brightest greys are lost", spares_surfaces=True)
-CORRECTED_GREYS = Flaw(
-    15, "corrected greys", "the grey scale had to be corrected", spares_surfaces=True, severity=0.6
+SOFT = Flaw(13, "soft", "the picture is not quite sharp", spares_surfaces=True, severity=1.4)
+LOST_GREYS = Flaw(
+    14, "lost greys", "the darkest or brightest greys are lost", spares_surfaces=True, severity=2
 )
+CORRECTED_GREYS = Flaw(
+    15, "corrected greys", "the grey scale had to be corrected", spares_surfaces=True
+)
+COMPRESSED = Flaw(
+    17, "compressed", "the picture was strongly compressed", spares_surfaces=True, severity=1.4
+)
+ODD_GREYS = Flaw(18, "odd greys", "the tissue is unusually pale or dark", spares_surfaces=True)
 
-MILD_FLAWS = (DIM, GRAINY, SOFT, LOST_GREYS, CORRECTED_GREYS)
+MILD_FLAWS = (DIM, GRAINY, SOFT, LOST_GREYS, CORRECTED_GREYS, COMPRESSED, ODD_GREYS)
 
 
 def flaw_of(number: int) -> Flaw:

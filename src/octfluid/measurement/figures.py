@@ -156,16 +156,19 @@ class BscanFigures(_Frozen):
         By class, and None where it is withheld. `mm2` needs a spacing.
     doubtful_pixels : int
         The width of the range of its total fluid.
+    withheld : mapping of str to str
+        The cause for each class that is withheld.
     """
 
     pixels: Mapping[str, int | None]
     mm2: Mapping[str, float | None] | None
     doubtful_pixels: int
+    withheld: Mapping[str, str] = field(default_factory=dict)
 
     def without(self, causes: Mapping[str, str]) -> "BscanFigures":
         """The same with the classes withheld that have a cause."""
         mm2 = self.mm2 and withhold(self.mm2, causes)
-        return replace(self, pixels=withhold(self.pixels, causes), mm2=mm2)
+        return replace(self, pixels=withhold(self.pixels, causes), mm2=mm2, withheld=causes)
 
 
 @dataclass(frozen=True, eq=False)

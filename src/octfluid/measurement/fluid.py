@@ -118,7 +118,7 @@ def _withhold_flawed(found: Measurements, result: Segmentation, risks: Risks) ->
         causes = causes | {POCKETS: cause}
     if grid and grid.centred_on != "scan centre":
         areas = ascan_areas(result.scan.geometry, risks.flaws.shape, grid.centre)
-        error_um = risks.centre_error_um(areas["3mm"]) if grid.centred_on == "fovea" else 0
+        error_um = risks.centre_error_um(areas) if grid.centred_on == "fovea" else 0
         zones, circles = (
             {
                 name: zone.without(risks.in_zone(areas[name], error_um))

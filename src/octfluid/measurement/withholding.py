@@ -8,12 +8,13 @@ a grainy picture costs a small, faint amount and leaves a large, clear one.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from constantdict import constantdict
 from scipy import ndimage
 
-from octfluid.core.quality import BLINK, MILD_FLAWS, NO_FLAW, flaw_of, hides_surfaces
+from octfluid.core.quality import BLINK, DIM, MILD_FLAWS, NO_FLAW, flaw_of, hides_surfaces
 from octfluid.core.segmentation import Segmentation
 from octfluid.measurement.figures import TOTAL
 from octfluid.measurement.ranges import HIGH, LOW, VALUE
@@ -32,10 +33,12 @@ MAX_UNREAD_SHARE_FOR_THICKNESS = 0.2
 # Any flaw splits and joins pockets. They are withheld if it touches more of the fluid than this.
 MAX_FLAWED_SHARE_FOR_POCKETS = 0.2
 
-# The shares of an amount's range that a mild flaw puts at risk: one that is each B-scan's own, and
-# so partly cancels in a volume, and one that moves all B-scans the same way. Both were set with
-# `python benchmarks/quality.py tuning`.
-RANGE_AT_RISK_BY_CHANCE, RANGE_AT_RISK_BY_BIAS = 0.27, 0.05
+# A mild flaw puts this share of an amount's range at risk. One B-scan of a volume gets more, since
+# its neighbours' flaws move it too, and since the volume's own figures stand without it.
+RANGE_AT_RISK, RANGE_AT_RISK_IN_BSCAN = 0.3, 0.45
+# In a volume it is less. Patches of the range of about this size err each in their own way, and so
+# partly cancel, while this share of the range moves one way in all of them.
+PATCH_UM3, RANGE_AT_RISK_BY_BIAS = 0.8e6, 0.04
 
 SURROUNDINGS_UM = 300  # over which the readable A-scans beside a gap say what may lie in it
 # Further than this from any readable A-scan, a lesion could lie unseen. Rasters of 25 B-scans leave
@@ -48,8 +51,11 @@ END_SHARE = 0.15
 # In a volume, the two neighbours of a lone missing B-scan stand in for it. They err by a share of
 # what it may hold, and by a share of their difference, which is large where cysts are small.
 BRIDGING_ERROR, BRIDGING_ERROR_OF_DIFFERENCE = 0.2, 0.5
-# The fovea is found about this far off when some of the central 3 mm cannot be seen.
-CENTRE_ERROR_UM, MIN_UNSEEN_SHARE_FOR_CENTRE = 40, 0.03
+# A flaw in more than this share of a circle can move the fovea that is found. It does so by about
+# these distances: if it lies in the central 3 mm, dims the central 1 mm, or hides the central 1 mm.
+MAX_FLAWED_SHARE_OF_3MM, MAX_FLAWED_SHARE_OF_1MM = 0.03, 0.2
+CENTRE_ERROR_UM, CENTRE_ERROR_IF_DIM_UM, CENTRE_ERROR_IF_HIDDEN_UM = 55, 80, 250
+MAX_THICKNESS_AT_RISK = 0.07  # a thickness should lie within 10%
 # The size of a scan that has no spacing, as (across the B-scans, depth, along them).
 USUAL_EXTENT_UM = (6000.0, 2000.0, 6000.0)
 
@@ -76,6 +82,8 @@ class Risks:
         The same, but in a lone missing B-scan only the error of its neighbours' stand-in.
     unsure_um : mapping of str to ndarray
         The width of its range times the severity of the mild flaw, and 0 without one.
+    thickness : ndarray
+        In pixels, down to the deepest surface. NaN where it cannot be read.
     is_lone : ndarray of bool, (B-scan,)
         The missing B-scans of a volume that lie between two readable ones.
     steps_um : (float, float, float)
@@ -100,6 +108,7 @@ class Risks:
     hidden_um: Mapping[str, np.ndarray]
     bridged_um: Mapping[str, np.ndarray]
     unsure_um: Mapping[str, np.ndarray]
+    thickness: np.ndarray
     is_lone: np.ndarray
     steps_um: tuple[float, float, float]
     is_volume: bool
@@ -122,12 +131,14 @@ class Risks:
         steps = (across if is_volume else along * scan.shape[2], along)
         hidden = _hidden_heights(found, unread, is_lone, steps, is_volume)
         bridged = {key: _bridged_heights(found[key], hidden[key], is_lone) for key in found}
+        thickness = np.fmax(result.rpe, result.bruch) - result.ilm
         return cls(
             flaws=np.where(unread, flaws, result.mild_flaws),
             found_um=constantdict(found),
             hidden_um=constantdict(hidden),
             bridged_um=constantdict(bridged),
             unsure_um=constantdict(unsure),
+            thickness=np.where(hides_surfaces(flaws), np.nan, thickness),
             is_lone=is_lone,
             steps_um=(across, depth, along),
             is_volume=is_volume,
@@ -140,19 +151,33 @@ class Risks:
         """
         across, _, along = self.steps_um
         if not self.is_volume:
-            return self._causes(along, NEGLIGIBLE_UM2)
+            return self._causes(along, NEGLIGIBLE_UM2, range_at_risk=RANGE_AT_RISK)
         return self._causes(across * along, NEGLIGIBLE_UM3, bridged=bridged)
 
     def in_bscan(self, index: int) -> dict[str, str]:
         """The same for one B-scan."""
         if not self.flaws[index].any():
             return {}
-        return self._causes(self.steps_um[2], NEGLIGIBLE_UM2, slice(index, index + 1))
+        share = RANGE_AT_RISK_IN_BSCAN if self.is_volume else RANGE_AT_RISK
+        bscan = slice(index, index + 1)
+        return self._causes(self.steps_um[2], NEGLIGIBLE_UM2, bscan, range_at_risk=share)
 
-    def centre_error_um(self, areas_um2: np.ndarray) -> float:
-        """How far the flaws may have moved the fovea, given the areas of the central 3 mm."""
-        unseen = (hides_surfaces(self.flaws) * areas_um2).sum()
-        return CENTRE_ERROR_UM if unseen > MIN_UNSEEN_SHARE_FOR_CENTRE * areas_um2.sum() else 0
+    @cached_property
+    def _misleading(self) -> np.ndarray:
+        """The A-scans that can mislead the search for the fovea, which is a dark spot."""
+        return hides_surfaces(self.flaws) | (self.flaws == DIM.number)
+
+    def centre_error_um(self, areas_um2: Mapping[str, np.ndarray]) -> float:
+        """How far the flaws may have moved the fovea, given each A-scan's area in each circle."""
+        hidden = hides_surfaces(self.flaws) & ~self.is_lone[:, None]
+        for flawed, circle, most, error_um in (
+            (hidden, "1mm", MAX_FLAWED_SHARE_OF_1MM, CENTRE_ERROR_IF_HIDDEN_UM),
+            (self._misleading, "1mm", MAX_FLAWED_SHARE_OF_1MM, CENTRE_ERROR_IF_DIM_UM),
+            (self._misleading, "3mm", MAX_FLAWED_SHARE_OF_3MM, CENTRE_ERROR_UM),
+        ):
+            if areas_um2[circle][flawed].sum() > most * areas_um2[circle].sum():
+                return error_um
+        return 0
 
     def in_zone(self, areas_um2: np.ndarray, centre_error_um: float = 0) -> dict[str, str]:
         """The same for a zone and its thicknesses, given each A-scan's area within the zone."""
@@ -168,18 +193,30 @@ class Risks:
         return self._moved_with_centre(areas_um2, centre_error_um) | causes
 
     def _moved_with_centre(self, areas_um2: np.ndarray, error_um: float) -> dict[str, str]:
-        """The classes that lie so near a zone's border that an error of its centre matters."""
+        """The figures of a zone that an error of its centre would change too much."""
         if not error_um:
             return {}
         across, _, along = self.steps_um
         borders = np.gradient(areas_um2, across, along)  # the area gained for each µm of shift
-        causes = {}
+
+        def moved(heights: np.ndarray) -> float:
+            return float(error_um * np.hypot(*((heights * border).sum() for border in borders)))
+
+        keys: list[str] = []
         for key, found in self.found_um.items():
             heights = np.where(self.is_lone[:, None], _mean_of_neighbours(found), found)
-            moved = error_um * np.hypot(*((heights * border).sum() for border in borders))
-            if moved > max(MAX_SHARE_AT_RISK * (heights * areas_um2).sum(), NEGLIGIBLE_IN_ZONE_UM3):
-                causes[key] = _main_cause(self.flaws, hides_surfaces(self.flaws))
-        return causes
+            allowed = max(MAX_SHARE_AT_RISK * (heights * areas_um2).sum(), NEGLIGIBLE_IN_ZONE_UM3)
+            if moved(heights) > allowed:
+                keys.append(key)
+        known = np.isfinite(self.thickness) & (areas_um2 > 0)
+        if known.any():
+            mean = np.average(self.thickness[known], weights=areas_um2[known])
+            if (
+                moved(np.nan_to_num(self.thickness / mean - 1))
+                > MAX_THICKNESS_AT_RISK * areas_um2.sum()
+            ):
+                keys += THICKNESS_KEYS
+        return dict.fromkeys(keys, _main_cause(self.flaws, self._misleading))
 
     def for_pockets(self) -> str | None:
         """Why the number of pockets and the size of the largest are withheld, if they are."""
@@ -196,25 +233,33 @@ class Risks:
         bscans: np.ndarray | slice = slice(None),
         *,
         bridged: bool = False,
+        range_at_risk: float | None = None,
     ) -> dict[str, str]:
-        """Judge each class in some B-scans, given the width or the area of each A-scan."""
+        """Judge each class in some B-scans, given the width or the area of each A-scan.
+
+        Widths need the `range_at_risk`. For areas it follows from the size of the range.
+        """
         causes = {}
         for key, found in self.found_um.items():
-            allowed = max(MAX_SHARE_AT_RISK * (found[bscans] * extents).sum(), negligible)
+            amount = (found[bscans] * extents).sum()
             hidden = (self.bridged_um if bridged else self.hidden_um)[key][bscans] * extents
             unsure = self.unsure_um[key][bscans] * extents
-            at_risk = hidden + unsure * _share_at_risk(unsure.sum(1))
-            if at_risk.sum() > allowed:
+            if range_at_risk is None:
+                unsure = unsure * _share_in_volume(unsure.sum())
+            elif amount:  # where nothing was found, one faint pocket may be all of the range
+                unsure = unsure * range_at_risk
+            at_risk, allowed = hidden + unsure, MAX_SHARE_AT_RISK * amount
+            # What may lie unseen can be negligible. An amount that was found never is.
+            own = (found[bscans] * extents)[hidden > 0].sum() + unsure.sum()
+            if at_risk.sum() > max(allowed, negligible) or own > allowed > 0:
                 causes[key] = _main_cause(self.flaws[bscans], at_risk)
         return causes
 
 
-def _share_at_risk(ranges: np.ndarray) -> float:
-    """Of the sum of several B-scans' ranges. Errors that are independent add up as squares."""
-    if not ranges.any():
-        return 0.0
-    by_chance = RANGE_AT_RISK_BY_CHANCE * np.linalg.norm(ranges) / ranges.sum()
-    return float(np.hypot(by_chance, RANGE_AT_RISK_BY_BIAS))
+def _share_in_volume(range_um3: float) -> float:
+    """The share of a volume's range that is at risk. Independent errors add up as squares."""
+    by_chance = np.sqrt(PATCH_UM3 / max(range_um3, PATCH_UM3))
+    return min(float(np.hypot(by_chance, RANGE_AT_RISK_BY_BIAS)), RANGE_AT_RISK)
 
 
 def _hidden_heights(

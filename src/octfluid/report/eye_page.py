@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from octfluid.analysis.follow_up import ALL_FLUID, NL_PER_MM2, Change, Course
 from octfluid.analysis.repeatability import Repeatability
-from octfluid.analysis.shared_grid import SUBFIELD, WHOLE
+from octfluid.analysis.shared_grid import SUBFIELD, THICKNESSES, WHOLE
 from octfluid.analysis.summary import KIND_NAMES
 from octfluid.core.lesions import COLOURS, LESION_CLASSES
 from octfluid.measurement.reasons import NO_FOVEA_REASON
@@ -24,8 +24,10 @@ MEANINGS = {
     "srf": "Subretinal fluid: between the retina and its pigment epithelium (RPE)",
     "ped": "Pigment epithelial detachment: what lifts the RPE, drusen included",
     "thickness": "Mean of the central 1 mm, from the retina’s inner surface to under the RPE",
+    "thickness_bruch": "The same down to Bruch’s membrane, which takes in any PED",
 }
 BORROWED_FOVEA = "The fovea was not found in this scan, so its place comes from another visit."
+MIN_CENTRAL_PED_UM = 10  # with less, a chart of the second thickness would repeat the first
 VISITS_IN_A_TABLE = 4  # so that the table of all figures fits the width of a sheet of paper
 
 
@@ -101,16 +103,27 @@ def _quality_reasons(course: Course, at: int) -> list[str]:
     return [BORROWED_FOVEA if is_placed and each == NO_FOVEA_REASON else each for each in reasons]
 
 
+def _has_central_ped(course: Course) -> bool:
+    """Whether the two central thicknesses differ at any visit."""
+    to_rpe, to_bruch = (course.series(SUBFIELD, kind) for kind in THICKNESSES)
+    return any(
+        inner.amount
+        and outer.amount
+        and outer.amount.value > inner.amount.value + MIN_CENTRAL_PED_UM
+        for inner, outer in zip(to_rpe, to_bruch, strict=False)
+    )
+
+
 def _charts(course: Course) -> Iterator[Chart]:
     """A chart for each class and for the thickness; for all fluid where it has no types."""
     subjects = [(WHOLE, each.key, each.name, each.colour) for each in LESION_CLASSES]
     totals, typed = course.series(*ALL_FLUID), course.series(WHOLE, LESION_CLASSES[0].key)
     if not typed or any(a.unit and not b.unit for a, b in zip(totals, typed, strict=True)):
         subjects.insert(0, (*ALL_FLUID, NAMES[ALL_FLUID[1]], COLOURS["total"]))
-    for region, kind, title, colour in [
-        *subjects,
-        (SUBFIELD, "thickness", "Central thickness", ""),
-    ]:
+    subjects.append((SUBFIELD, "thickness", "Central thickness", ""))
+    if _has_central_ped(course):
+        subjects.append((SUBFIELD, "thickness_bruch", "Thickness to Bruch’s", ""))
+    for region, kind, title, colour in subjects:
         series = course.series(region, kind)
         if any(change.unit for change in series):
             known = (at for at, change in enumerate(series) if change.amount)

@@ -19,6 +19,7 @@ TEXTURED_GREYS = (1, 252)  # a block at or beyond these is padding
 TEXTURED_GREYS_EITHER_WAY = (2, 253)  # the same, before it is known which end is the background
 FLOOR_PERCENTILE, CEILING_PERCENTILE = 8, 99.5  # of the blocks
 EXTREME_PERCENTILES = (3, 97)
+MIN_BLACK_BACKGROUND = 0.2  # share of the blocks; less may be the padding of a negative
 
 FLAT_RANGE = 3  # a line whose greys differ by no more is part of a frame
 FRAMES = 2  # a coloured frame may lie round white padding
@@ -217,7 +218,9 @@ def _varied_span(image: np.ndarray, axis: int) -> slice:
 def _is_black_on_white(means: np.ndarray) -> bool:
     """The vitreous, at the top, and most of the image lie at the background's end of the scale."""
     textured = _is_between(means, TEXTURED_GREYS_EITHER_WAY)
-    if not textured.any():
+    # An export may clip the vitreous to black. The texture that is left is then all bright tissue.
+    black = np.mean(means <= TEXTURED_GREYS_EITHER_WAY[0])
+    if not textured.any() or black > max(MIN_BLACK_BACKGROUND, np.mean(means >= PALE)):
         return False
     # The second block down: the first may be half padding.
     first = np.minimum(textured.argmax(0) + 1, len(means) - 1)

@@ -36,12 +36,13 @@ MOST_LIFTED_TISSUE, MOST_LOWERED_TISSUE = 0.58, 0.48
 POWER_PER_SPECKLE = 1.5
 # Powers between the middle two, which training covers, are left alone. From the outer two they are
 # wholly undone. The ramps between them keep results from jumping.
-POWERS, SHARES_UNDONE = (0.72, 0.8, 1.4, 1.7), (1, 0, 0, 1)
+POWERS, SHARES_UNDONE = (0.77, 0.83, 1.4, 1.7), (1, 0, 0, 1)
 POWER_LIMITS = (0.25, 6.0)
 # A whole number's darkest step stands for all that rounds to it. As 0, its root would be far
 # blacker than that of the next step.
 DARKEST_STEP = 0.35
 MIN_POWER_FOR_LOSS, MAX_SHARE_IN_TWO_GREYS = 2.5, 0.2
+MIN_SHARE_IN_SECOND_GREY = 0.012  # with less, the darkest greys were not crowded but cut off
 FIRST_ROOTS = (1, 2, 4)  # tried in turn, since linear pixels may be too dark to show a retina
 
 
@@ -155,7 +156,9 @@ def has_lost_darks(pixels: np.ndarray, power: float) -> bool:
     """
     if pixels.dtype.kind not in "ui" or power < MIN_POWER_FOR_LOSS:
         return False
-    return bool(np.mean(pixels <= int(pixels.min()) + 1) > MAX_SHARE_IN_TWO_GREYS)
+    darkest = int(pixels.min())
+    first, second = (np.mean(pixels == grey) for grey in (darkest, darkest + 1))
+    return bool(first + second > MAX_SHARE_IN_TWO_GREYS and second > MIN_SHARE_IN_SECOND_GREY)
 
 
 def _typical_power(bscans: list[np.ndarray]) -> float:

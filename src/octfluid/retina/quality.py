@@ -17,7 +17,7 @@ from octfluid.core.segmentation import Segmentation
 from octfluid.retina.field import Field
 from octfluid.retina.grey_scale import GREY_SCALE_UNDONE, has_lost_darks
 from octfluid.retina.motion import find_displaced
-from octfluid.retina.signs import Signs, Texture, find_signs
+from octfluid.retina.signs import TEXTURE_STRETCH, Signs, Texture, find_signs
 
 # The limits past which an A-scan cannot be read.
 MIN_LIGHT = 0.25
@@ -30,6 +30,9 @@ MIN_DETAIL = 0.015  # a Gaussian blur of 2 pixels leaves less
 MIN_SIDEWAYS_DETAIL = 0.38  # and so does one that is only sideways
 MAX_ILM_WIDTH = 9.0
 TISSUE_GREYS = (0.22, 0.8)
+# The vitreous of a usual scan is speckled. Where it is black, the export has cut off the darkest
+# greys, and black tissue cannot be told from fluid.
+MAX_BLACK_VITREOUS, MAX_BLACK = 0.65, 0.1
 MIN_ROOM = 2.5  # rows between a surface and the picture's edge
 TISSUE_AT_EDGE = 0.35  # a grey that the vitreous does not reach
 NEAR_TOP = 25  # rows; an ILM so near to a bright edge is probably a layer further in
@@ -44,7 +47,13 @@ DIM_LIGHT, DIM_LIGHT_IN_VOLUME = 0.45, 0.57
 FULL_LIGHT = 0.7  # a shadow reaches until the light is back to this
 GRAINY_GRAIN, GRAINY_LOCAL_GRAIN = 0.58, 0.72
 SOFT_SHARPNESS, SOFT_LOCAL_SHARPNESS = 0.24, 0.185
-DARK_TISSUE, MAX_CLIPPED = 0.28, 0.07
+SOFT_SIDEWAYS_DETAIL = 0.5
+SOFT_DETAIL_TO_GRAIN = 0.12  # noise passes for sharpness in a blurred picture, but raises its grain
+# As shares of the sharpness of the B-scan's sharp parts: a soft stretch has less than the first,
+# and reaches until it has the second.
+SOFT_SHARE_OF_SHARPNESS, FULL_SHARE_OF_SHARPNESS, SHARP_PERCENTILE = 0.48, 0.8, 75
+USUAL_TISSUE_GREYS, MAX_CLIPPED, MIN_BLACK = (0.28, 0.75), 0.07, 0.01
+MAX_BLOCKINESS = 1.48  # a JPEG of quality 50 has about as much
 USUAL_POWERS = (0.85, 1.2)  # a smaller correction of the grey scale changes next to nothing
 
 # Shares of the B-scan's width.
@@ -56,6 +65,17 @@ MAX_GAP_WIDTH = 0.06  # a cyst at the picture's edge is as dark as the vitreous
 MAX_HOLE_WIDTH = 0.25  # a macular hole is well lit and has no retina
 DISC_MARGIN = 0.04
 MAX_DISC_WIDTH = 0.5
+
+# A flaw that is near its limit is found in some B-scans of a volume, and missed in those between.
+# Gaps of up to this share of the B-scans get the mild form of the flaws to either side.
+MAX_FLAWLESS_GAP = 0.2
+MILD_FORMS = (
+    (quality.COMPRESSED, ()),
+    (quality.ODD_GREYS, (quality.GREY_SCALE,)),
+    (quality.SOFT, (quality.DEFOCUS,)),
+    (quality.GRAINY, (quality.WEAK_SIGNAL, quality.NO_SIGNAL)),
+    (quality.LOST_GREYS, (quality.CLIPPED,)),
+)
 
 
 def judge_bscan(
@@ -110,7 +130,7 @@ def judge_bscan(
     flaws[np.broadcast_to(folded, flaws.shape)] = quality.FOLDED.number
     if signs.texture:
         dim_light = DIM_LIGHT_IN_VOLUME if in_volume else DIM_LIGHT
-        for flaw, marked in _mild_flaws(signs.texture, signs.light, judged & has_rpe, dim_light):
+        for flaw, marked in _mild_flaws(signs, signs.texture, judged & has_rpe, dim_light):
             mild_flaws[field.columns][marked] = flaw.number
     return flaws, mild_flaws
 
@@ -141,6 +161,7 @@ def judge_scan(result: Segmentation, power: float) -> Segmentation:
         mild_flaws[mild_flaws == NO_FLAW] = quality.CORRECTED_GREYS.number
     if has_lost_darks(scan.pixels, power):
         mild_flaws[:] = quality.LOST_GREYS.number
+        flaws[flaws == quality.CLIPPED.number] = NO_FLAW  # the next rule judges black tissue
         retina = np.nansum(result.rpe - result.ilm)
         if np.count_nonzero(result.fluid) < MIN_FLUID_WITHOUT_DARKS * retina:
             flaws[flaws == NO_FLAW] = quality.GREY_SCALE.number
@@ -150,9 +171,20 @@ def judge_scan(result: Segmentation, power: float) -> Segmentation:
         positions = scan.geometry.bscan_positions(len(flaws))
         detached = np.array([_detached_height(labels) for labels in result.labels])
         flaws[find_displaced(thickness, positions, detached)] = quality.MOTION.number
+        _fill_flawless_gaps(flaws, mild_flaws)
     mild_flaws[flaws != NO_FLAW] = NO_FLAW
     warnings = result.warnings if power == 1 else (*result.warnings, GREY_SCALE_UNDONE)
     return replace(result, flaws=flaws, mild_flaws=mild_flaws, warnings=warnings)
+
+
+def _fill_flawless_gaps(flaws: np.ndarray, mild_flaws: np.ndarray) -> None:
+    """Add to the mild flaws of a volume those that lie between two B-scans with a like flaw."""
+    window = 2 * round(MAX_FLAWLESS_GAP * len(flaws) / 2) + 1
+    for mild, severe in MILD_FORMS:
+        marked = (mild_flaws == mild.number) | np.isin(flaws, [flaw.number for flaw in severe])
+        if marked.any():
+            between = ndimage.grey_closing(marked, (window, 1), mode="nearest")
+            mild_flaws[between & (mild_flaws == NO_FLAW)] = mild.number
 
 
 def _detached_height(labels: np.ndarray) -> np.ndarray:
@@ -173,6 +205,8 @@ def _flaw_of_whole(texture: Texture | None) -> Flaw | None:
         or texture.ilm_width > MAX_ILM_WIDTH
     ):
         return quality.DEFOCUS
+    if texture.black_vitreous > MAX_BLACK_VITREOUS and texture.black > MAX_BLACK:
+        return quality.CLIPPED
     if not TISSUE_GREYS[0] <= texture.tissue <= TISSUE_GREYS[1]:
         return quality.GREY_SCALE
     return None
@@ -211,21 +245,43 @@ def _flaws_in_places(
 
 
 def _mild_flaws(
-    texture: Texture, light: np.ndarray, traced: np.ndarray, dim_light: float
+    signs: Signs, texture: Texture, traced: np.ndarray, dim_light: float
 ) -> list[tuple[Flaw, np.ndarray]]:
-    """Where each mild flaw lies, in the same order."""
-    has_lost_greys = texture.clipped > MAX_CLIPPED or texture.tissue < DARK_TISSUE
-    is_grainy = texture.grain > GRAINY_GRAIN
-    is_soft = texture.sharpness < SOFT_SHARPNESS
-    dim = _wide_runs(traced & (light < dim_light), MIN_DIM_WIDTH)
+    """Where each mild flaw lies, in the same order. Lost greys move outlines most."""
+    has_lost_greys = texture.clipped > MAX_CLIPPED or (
+        texture.black_vitreous > MAX_BLACK_VITREOUS and texture.black > MIN_BLACK
+    )
+    has_odd_greys = not USUAL_TISSUE_GREYS[0] <= texture.tissue <= USUAL_TISSUE_GREYS[1]
+    grainy = (texture.grain > GRAINY_GRAIN) | (texture.local_grain > GRAINY_LOCAL_GRAIN)
+    dim = _wide_runs(traced & (signs.light < dim_light), MIN_DIM_WIDTH)
     if dim.any():
-        dim = _widened(ndimage.binary_propagation(dim, mask=light < FULL_LIGHT), DIM_MARGIN)
+        dim = _widened(ndimage.binary_propagation(dim, mask=signs.light < FULL_LIGHT), DIM_MARGIN)
     return [
-        (quality.LOST_GREYS, traced & has_lost_greys),
-        (quality.SOFT, traced & (is_soft | (texture.local_sharpness < SOFT_LOCAL_SHARPNESS))),
-        (quality.GRAINY, traced & (is_grainy | (texture.local_grain > GRAINY_LOCAL_GRAIN))),
+        (quality.ODD_GREYS, traced & has_odd_greys),
+        (quality.SOFT, traced & _soft_ascans(texture)),
+        (quality.COMPRESSED, traced & (signs.blockiness > MAX_BLOCKINESS)),
+        (quality.GRAINY, traced & grainy),
         (quality.DIM, dim),
+        (quality.LOST_GREYS, traced & has_lost_greys),
     ]
+
+
+def _soft_ascans(texture: Texture) -> np.ndarray:
+    """All of a B-scan that has lost its finest detail, or the stretches of it that have."""
+    local = texture.local_sharpness
+    if (
+        texture.sharpness < SOFT_SHARPNESS
+        or texture.sideways_detail < SOFT_SIDEWAYS_DETAIL
+        or texture.detail < SOFT_DETAIL_TO_GRAIN * texture.grain
+    ):
+        return np.ones(len(local), bool)
+    share = local / np.percentile(local, SHARP_PERCENTILE)
+    soft = (local < SOFT_LOCAL_SHARPNESS) | (share < SOFT_SHARE_OF_SHARPNESS)
+    if not soft.any():
+        return soft
+    # Any sharp part of a stretch outweighs the soft ones, which hides the edges of a soft spot.
+    soft = ndimage.binary_propagation(soft, mask=share < FULL_SHARE_OF_SHARPNESS)
+    return _widened(soft, TEXTURE_STRETCH / 2)
 
 
 def _at_the_ends(marked: np.ndarray) -> np.ndarray:

@@ -19,7 +19,11 @@ MIN_LIGHT_FOR_TEXTURE = 0.5  # dimmer A-scans say nothing of the B-scan as a who
 RETINA_DEPTHS = np.linspace(0.1, 0.95, 12)[:, None]  # that are sampled, from the ILM to the RPE
 SAMPLED_ASCANS = 2  # one in so many
 TISSUE_PERCENTILE = 65  # of those samples; the darker ones may be fluid
-CLIPPED_GREY = 250  # of 255
+CLIPPED_GREY, BLACK_GREY = 250, 2  # of 255
+VITREOUS_HEIGHTS = np.linspace(0.08, 0.25, 3)[:, None]  # over the ILM, in retinal thicknesses
+JPEG_BLOCK = 8  # pixels on a side
+SAMPLED_LINES = 5  # one in so many is searched for the seams of such blocks
+MAX_SEAM_STEP = 30  # in greys; a larger step is an edge in the picture
 # Texture is measured over these distances, in pixels.
 FINE, MIDDLE, COARSE = 1, 2, 4
 TEXTURE_STRETCH = 0.12  # share of the B-scan's width over which local texture is averaged
@@ -58,6 +62,8 @@ class Texture(NamedTuple):
         The grey of the typical tissue, in the thinner half of the retina, which holds least fluid.
     clipped : float
         The share of the retina that is white.
+    black, black_vitreous : float
+        The shares of the retina and of the vitreous over it that are black.
     """
 
     noise: float
@@ -70,6 +76,8 @@ class Texture(NamedTuple):
     ilm_width: float
     tissue: float
     clipped: float
+    black: float
+    black_vitreous: float
 
 
 class Signs(NamedTuple):
@@ -89,6 +97,8 @@ class Signs(NamedTuple):
         were not traced.
     texture : Texture or None
         None if too little retina was traced.
+    blockiness : float
+        The step in grey at the seams of JPEG's blocks, as a multiple of that within them.
     """
 
     light: np.ndarray
@@ -97,6 +107,7 @@ class Signs(NamedTuple):
     room_over: np.ndarray
     room_under: np.ndarray
     texture: Texture | None
+    blockiness: float
 
 
 def find_signs(field: Field, ilm: np.ndarray, rpe: np.ndarray, bruch: np.ndarray) -> Signs:
@@ -144,6 +155,7 @@ def find_signs(field: Field, ilm: np.ndarray, rpe: np.ndarray, bruch: np.ndarray
         room_over=(ilm[field.columns] - top) * view.depth_zoom,
         room_under=(bottom - np.fmax(rpe, bruch)[field.columns]) * view.depth_zoom,
         texture=_texture(view, ilm, rpe, light, floor, contrast),
+        blockiness=min(_seams(field.image), _seams(field.image.T)),
     )
 
 
@@ -181,6 +193,7 @@ def _texture(
     unswollen, usual_thickness = np.percentile(thickness, [UNSWOLLEN_PERCENTILE, 50])
     smooth = (greys + 2 * between(0, FINE)) / 3
     tissue = np.percentile(smooth[:, thickness <= usual_thickness], TISSUE_PERCENTILE)
+    vitreous = _sample(view.image, (ilm - VITREOUS_HEIGHTS * usual_thickness).astype(int), columns)
     return Texture(
         noise=sideways[FINE].mean() / contrast,
         detail=sideways[MIDDLE].mean() / contrast,
@@ -192,7 +205,17 @@ def _texture(
         ilm_width=_edge_width(view.image, ilm, columns) / max(unswollen / UNSWOLLEN_THICKNESS, 1),
         tissue=float(tissue - floor) / contrast,
         clipped=float(np.mean(greys >= CLIPPED_GREY)),
+        black=float(np.mean(greys <= BLACK_GREY)),
+        black_vitreous=float(np.mean(vitreous <= BLACK_GREY)),
     )
+
+
+def _seams(image: np.ndarray) -> float:
+    """The blockiness along the rows. A crop moves the seams, so each place in a block is tried."""
+    lines = image[::SAMPLED_LINES].astype(np.int16)
+    steps = np.abs(np.diff(lines)).clip(max=MAX_SEAM_STEP).mean(0)
+    by_place = steps[: len(steps) // JPEG_BLOCK * JPEG_BLOCK].reshape(-1, JPEG_BLOCK).mean(0)
+    return float(by_place.max() / (np.median(by_place) + LEAST_ROUGHNESS))
 
 
 def _block_middles(view: View) -> np.ndarray:

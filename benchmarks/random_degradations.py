@@ -1,4 +1,4 @@
-"""A second family of degradations, on which no limit is ever tuned.
+"""Degradations that are drawn at random, so that each seed gives scans that were never tuned on.
 
 `degradations.py` works on the greys, at fixed places and strengths. These work on the light itself
 where they can, and draw their place and strength at random for each scan, from slight to severe.
@@ -17,10 +17,10 @@ ROOT = 4  # the greys that devices show are about this root of the light
 SPECTRALIS_COLUMNS = 768  # widths in pixels grow with a wider picture
 
 
-def degrade(name, clean):
+def degrade(name, clean, seed):
     """The pixels of a clean result under one of `DEGRADATIONS`. Padding stays white."""
     pixels = clean.scan.pixels
-    random = np.random.default_rng([zlib.crc32(name.encode()), zlib.crc32(pixels.tobytes())])
+    random = np.random.default_rng([seed, zlib.crc32(name.encode()), zlib.crc32(pixels.tobytes())])
     change, padding = DEGRADATIONS[name], pixels == WHITE
     grey = pixels / np.float32(WHITE)
     if change not in MOVEMENTS:
@@ -105,6 +105,12 @@ def logarithmic_greys(grey, random):
     return 0.99 * np.log1p(gain * grey) / np.log1p(gain)
 
 
+def black_level(grey, random):
+    """The export turns the vitreous black, and perhaps some of the retina with it."""
+    level = _background(grey) + random.uniform(0.02, 0.2)
+    return 0.99 * (grey - level).clip(0) / (1 - level)
+
+
 def small_jpeg(grey, random):
     quality = int(random.integers(10, 45))
 
@@ -166,6 +172,7 @@ OF_BSCANS = {
     "Raised contrast": contrast_slider,
     "Nearly linear greys": exponential_greys,
     "Washed-out greys": logarithmic_greys,
+    "Dark greys clipped": black_level,
     "A small JPEG": small_jpeg,
     "A steep tilt": tilted_out,
     "Two at once": two_at_once,
