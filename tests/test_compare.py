@@ -127,6 +127,20 @@ def test_a_smaller_scan_is_compared_over_the_area_that_both_saw(clinic):
     assert row["shared_area"] == pytest.approx(24 / 41 * 156 / 256, abs=0.02)
 
 
+def test_a_fall_of_a_third_is_seen_in_a_sparser_scan_and_past_a_shadow_at_its_edge(clinic):
+    later = with_fluid(part(eye(0, (300, -400)), slice(1, None, 2)), 2 / 3)
+    clinic.add("2024-01-01", eye())
+    clinic.add("2024-02-01", later)
+    clinic.add("2024-02-01", with_shadow(later, slice(0, 36)))
+    first, clear, shaded = clinic.run()
+    rows = [last_total(first, folder) for folder in (clear, shaded)]
+    assert [(row["quality"], row["verdict"]) for row in rows] == [
+        ("good", "decrease"),
+        ("poor", "decrease"),
+    ]
+    assert rows[1]["repeatability"] == pytest.approx(rows[0]["repeatability"], rel=0.02)
+
+
 def test_all_visits_share_the_grid_that_a_grader_placed(clinic):
     clinic.add("2024-01-01", eye())
     clinic.add("2024-02-01", part(eye(), slice(3, None), slice(30, None)))

@@ -154,6 +154,13 @@ def test_a_flaw_that_comes_and_goes_is_marked_between_its_bscans_but_not_beyond(
     assert np.flatnonzero((mild == quality.GRAINY.number).all(1)).tolist() == [6, 7, 9]
 
 
+@pytest.mark.parametrize(("found_in", "marked"), [([12], 0), ([2, 3, 12, 20], 25)])
+def test_odd_greys_are_those_of_a_whole_volume_or_none(eye, found_in, marked):
+    mild = np.zeros_like(eye.flaws)
+    mild[found_in] = quality.ODD_GREYS.number
+    assert judge_scan(replace(eye, mild_flaws=mild), power=1).mild_flaws.all(1).sum() == marked
+
+
 def test_neither_lettering_nor_a_false_disc_hides_a_shadow(line):
     pixels, surfaces = line.scan.pixels[0].copy(), np.array([line.ilm, line.rpe, line.bruch])[:, 0]
     pixels[:, 200:300] //= 8

@@ -80,6 +80,14 @@ class Measured:
         }
         return {**whole, **(self.volume.zones if self.volume else {})}
 
+    def is_poor_in(self, region: str) -> bool:
+        """Whether flaws cost it any figure of a region. Those elsewhere do not widen its limits."""
+        if self.corrected:  # nothing is withheld then, so only the whole scan's quality is known
+            return self.measurements.quality == "poor"
+        if region == WHOLE:
+            return bool(self.measurements.withheld)
+        return any(figure.withheld for (at, _), figure in self.figures.items() if at == region)
+
     def in_physical_units(self, unit: str) -> tuple[str, float, float]:
         """The unit of the limits that apply to a figure, the factor to it, and the step in µm."""
         if self.volume or unit == "µm":
@@ -234,7 +242,7 @@ class Pair:
             size=factors[1] * size,
             difference=factors[1] * (shared.after - shared.before),
             step_um=math.hypot(*steps) / math.sqrt(2),
-            poor=any(visit.measurements.quality == "poor" for visit in visits),
+            poor=any(visit.is_poor_in(region) for visit in visits),
         )
         return repeat, factors[1]
 

@@ -41,7 +41,7 @@ class Repeat(NamedTuple):
     step_um : float
         Their distances between B-scans, as a root mean square. 0 if they are not volumes.
     poor : bool
-        Whether the quality of either is.
+        Whether either is of poor quality in this region.
     """
 
     pair: str
@@ -104,7 +104,7 @@ class Repeatability(Model):
     method: str
     """The method whose results the limits were measured on."""
     poor_factor: PositiveFloat
-    """How much wider the limits are if either scan's quality is poor."""
+    """How much wider the limits are where either scan's quality is poor."""
     curves: FrozenMapping[str, Curve]
     """By kind and unit, such as "irf nL", "srf mm²" and "thickness µm"."""
 

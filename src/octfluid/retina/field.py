@@ -219,8 +219,8 @@ def _is_black_on_white(means: np.ndarray) -> bool:
     """The vitreous, at the top, and most of the image lie at the background's end of the scale."""
     textured = _is_between(means, TEXTURED_GREYS_EITHER_WAY)
     # An export may clip the vitreous to black. The texture that is left is then all bright tissue.
-    black = np.mean(means <= TEXTURED_GREYS_EITHER_WAY[0])
-    if not textured.any() or black > max(MIN_BLACK_BACKGROUND, np.mean(means >= PALE)):
+    black, pale = np.mean([means <= TEXTURED_GREYS_EITHER_WAY[0], means >= PALE], axis=(1, 2))
+    if not textured.any() or black > max(MIN_BLACK_BACKGROUND, pale):
         return False
     # The second block down: the first may be half padding.
     first = np.minimum(textured.argmax(0) + 1, len(means) - 1)

@@ -66,16 +66,21 @@ MAX_HOLE_WIDTH = 0.25  # a macular hole is well lit and has no retina
 DISC_MARGIN = 0.04
 MAX_DISC_WIDTH = 0.5
 
-# A flaw that is near its limit is found in some B-scans of a volume, and missed in those between.
-# Gaps of up to this share of the B-scans get the mild form of the flaws to either side.
-MAX_FLAWLESS_GAP = 0.2
-MILD_FORMS = (
-    (quality.COMPRESSED, ()),
-    (quality.ODD_GREYS, (quality.GREY_SCALE,)),
-    (quality.SOFT, (quality.DEFOCUS,)),
-    (quality.GRAINY, (quality.WEAK_SIGNAL, quality.NO_SIGNAL)),
-    (quality.LOST_GREYS, (quality.CLIPPED,)),
+# A flaw that is near its limit is found in some B-scans of a volume, and missed in others. Each
+# mild flaw here stands with its severe forms. Those of the optics fill the gaps between the B-scans
+# that have them, up to a share of the volume.
+OPTICAL_FLAWS: tuple[tuple[Flaw, ...], ...] = (
+    (quality.SOFT, quality.DEFOCUS),
+    (quality.GRAINY, quality.WEAK_SIGNAL, quality.NO_SIGNAL),
 )
+MAX_FLAWLESS_GAP = 0.2
+# An export treats all B-scans alike. So all have its mild flaw if this share of them do.
+EXPORT_FLAWS: tuple[tuple[Flaw, ...], ...] = (
+    (quality.LOST_GREYS, quality.CLIPPED),
+    (quality.COMPRESSED,),
+    (quality.ODD_GREYS, quality.GREY_SCALE),
+)
+MIN_SHARE_WITH_EXPORT_FLAW = 0.15
 
 
 def judge_bscan(
@@ -157,6 +162,8 @@ def judge_scan(result: Segmentation, power: float) -> Segmentation:
     [0, 15]
     """
     scan, flaws, mild_flaws = result.scan, result.flaws.copy(), result.mild_flaws.copy()
+    if scan.geometry.pattern == "volume":
+        _even_out(flaws, mild_flaws)
     if not USUAL_POWERS[0] < power < USUAL_POWERS[1]:
         mild_flaws[mild_flaws == NO_FLAW] = quality.CORRECTED_GREYS.number
     if has_lost_darks(scan.pixels, power):
@@ -171,20 +178,30 @@ def judge_scan(result: Segmentation, power: float) -> Segmentation:
         positions = scan.geometry.bscan_positions(len(flaws))
         detached = np.array([_detached_height(labels) for labels in result.labels])
         flaws[find_displaced(thickness, positions, detached)] = quality.MOTION.number
-        _fill_flawless_gaps(flaws, mild_flaws)
     mild_flaws[flaws != NO_FLAW] = NO_FLAW
     warnings = result.warnings if power == 1 else (*result.warnings, GREY_SCALE_UNDONE)
     return replace(result, flaws=flaws, mild_flaws=mild_flaws, warnings=warnings)
 
 
-def _fill_flawless_gaps(flaws: np.ndarray, mild_flaws: np.ndarray) -> None:
-    """Add to the mild flaws of a volume those that lie between two B-scans with a like flaw."""
+def _even_out(flaws: np.ndarray, mild_flaws: np.ndarray) -> None:
+    """Change the flaws of a volume's B-scans by what the other B-scans show."""
+
+    def marked(forms: tuple[Flaw, ...]) -> np.ndarray:
+        mild, *severe = (flaw.number for flaw in forms)
+        return (mild_flaws == mild) | np.isin(flaws, severe)
+
     window = 2 * round(MAX_FLAWLESS_GAP * len(flaws) / 2) + 1
-    for mild, severe in MILD_FORMS:
-        marked = (mild_flaws == mild.number) | np.isin(flaws, [flaw.number for flaw in severe])
-        if marked.any():
-            between = ndimage.grey_closing(marked, (window, 1), mode="nearest")
-            mild_flaws[between & (mild_flaws == NO_FLAW)] = mild.number
+    for forms in OPTICAL_FLAWS:
+        if (found := marked(forms)).any():
+            between = ndimage.grey_closing(found, (window, 1), mode="nearest")
+            mild_flaws[between & (mild_flaws == NO_FLAW)] = forms[0].number
+    for forms in EXPORT_FLAWS:
+        if marked(forms).any(1).mean() >= MIN_SHARE_WITH_EXPORT_FLAW:
+            mild_flaws[mild_flaws == NO_FLAW] = forms[0].number
+        elif forms[0] is quality.ODD_GREYS:  # nerve fibres alone can make a B-scan's tissue pale
+            mild_flaws[mild_flaws == quality.ODD_GREYS.number] = NO_FLAW
+            very_odd = flaws == quality.GREY_SCALE.number
+            flaws[very_odd], mild_flaws[very_odd] = NO_FLAW, quality.ODD_GREYS.number
 
 
 def _detached_height(labels: np.ndarray) -> np.ndarray:
