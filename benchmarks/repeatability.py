@@ -2,7 +2,8 @@
 
 python benchmarks/repeatability.py [--write]
 
-It prints the fitted table, and the tables of docs/accuracy.md. `--write` also ships the table.
+It prints the fitted table of docs/visits.md, and the figures of docs/accuracy.md.
+`--write` also ships the table.
 Run it whenever the model changes.
 """
 
@@ -61,8 +62,8 @@ def segment_repeats(eye):
 
 
 def simulate(seed):
-    """Every figure of every two repeats by source, how they were registered, and each eye."""
-    found, registrations, eyes = defaultdict(list), Counter(), []
+    """Every figure of every two repeats by source, counts of the volumes' pairs, and each eye."""
+    found, counts, eyes = defaultdict(list), Counter(), []
     for eye in itertools.chain(repeats.volumes(seed), repeats.bscans(seed)):
         results = segment_repeats(eye)
         figures = [measure(result) for result in results]
@@ -76,11 +77,25 @@ def simulate(seed):
         ]
         for pair in itertools.starmap(Pair, itertools.combinations(visits, 2)):
             found[eye.source] += [each for each in pair.repeats() if each.region != "centre"]
-            registrations[pair.registration] += 1
+            if pair.registration:
+                counts.update(outcomes(pair))
         if grid.reference is not None:
             eyes.append(Landmarks.of(results[0], figures[0]))
-    del registrations[""]
-    return found, registrations, eyes
+    return found, counts, eyes
+
+
+def outcomes(pair):
+    """How two volumes were registered, and how many of their figures can be compared."""
+    qualities = [visit.measurements.quality for visit in (pair.before, pair.after)]
+    compared = [(each.region, each.figure) for each in pair.repeats()]
+    return {
+        "pairs": 1,
+        pair.registration: 1,
+        "with a poor scan": int("poor" in qualities),
+        "whose total fluid is compared": int((WHOLE, "fluid nL") in compared),
+        "figures": len(pair.after.figures),
+        "figures compared": len(compared),
+    }
 
 
 def fit_curve(figure, found, least):
@@ -189,10 +204,10 @@ def main():
     if write:
         SHIPPED.write_bytes(limits.encode() + b"\n")
     print_limits(limits)
-    found, registrations, eyes = simulate(CHECK_SEED)
+    found, counts, eyes = simulate(CHECK_SEED)
     print_check(limits, found)
     strangers = [register(*pair).matched for pair in itertools.combinations(eyes, 2)]
-    print(f"\nRegistration of repeats: {dict(registrations)}")
+    print(f"\nRepeats of volumes: {dict(counts)}")
     print(f"Different eyes whose vessels were matched: {sum(strangers)} of {len(strangers)}")
     print(f"{time.process_time():.0f} CPU-seconds")
 

@@ -371,6 +371,13 @@ def test_what_cannot_be_read_is_never_dry():
     assert measure(flawed(healthy, ascans=slice(100, 105))).fluid_nl == 0
 
 
+def test_unreadable_bscans_at_the_edge_of_a_volume_are_not_dry():
+    healthy = make_phantom((25, 240, 256), Disease.none()).as_segmentation()
+    found = measure(flawed(healthy, slice(0, 3), flaw=quality.DEFOCUS))
+    assert found.bscans[:3] == (None,) * 3
+    assert found.bscans[3].pixels["fluid"] == 0
+
+
 @given(st.integers(0, 24), st.integers(1, 25), st.integers(0, 250), st.integers(1, 120))
 def test_a_figure_is_near_the_clean_one_or_withheld(eye, clean, first, count, left, width):
     spoilt = flawed(eye, slice(first, first + count), slice(left, left + width))

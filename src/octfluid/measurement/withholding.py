@@ -14,7 +14,7 @@ import numpy as np
 from constantdict import constantdict
 from scipy import ndimage
 
-from octfluid.core.quality import BLINK, DIM, MILD_FLAWS, NO_FLAW, flaw_of, hides_surfaces
+from octfluid.core.quality import BLINK, DIM, FLAWS, MILD_FLAWS, NO_FLAW, flaw_of, hides_surfaces
 from octfluid.core.segmentation import Segmentation
 from octfluid.measurement.figures import TOTAL
 from octfluid.measurement.ranges import HIGH, LOW, VALUE
@@ -30,6 +30,8 @@ MAX_SHARE_AT_RISK = 0.1
 NEGLIGIBLE_UM2, NEGLIGIBLE_IN_ZONE_UM3, NEGLIGIBLE_UM3 = 1_200.0, 0.3e6, 1e6
 # Unread retina that is 40% thicker or thinner than the rest then moves the mean by 8%.
 MAX_UNREAD_SHARE_FOR_THICKNESS = 0.2
+# Nor has a region any amount if more of it than this is unread, however dry its surroundings are.
+MAX_UNREAD_SHARE = 0.25
 # Any flaw splits and joins pockets. They are withheld if it touches more of the fluid than this.
 MAX_FLAWED_SHARE_FOR_POCKETS = 0.2
 
@@ -239,6 +241,11 @@ class Risks:
 
         Widths need the `range_at_risk`. For areas it follows from the size of the range.
         """
+        flaws = self.flaws[bscans]
+        weights = np.where(self.is_lone[bscans, None] & bridged, BRIDGING_ERROR, 1)
+        unread = np.isin(flaws, [flaw.number for flaw in FLAWS]) * weights * extents
+        if unread.sum() > MAX_UNREAD_SHARE * np.broadcast_to(extents, flaws.shape).sum():
+            return dict.fromkeys(self.found_um, _main_cause(flaws, unread))
         causes = {}
         for key, found in self.found_um.items():
             amount = (found[bscans] * extents).sum()
@@ -252,7 +259,7 @@ class Risks:
             # What may lie unseen can be negligible. An amount that was found never is.
             own = (found[bscans] * extents)[hidden > 0].sum() + unsure.sum()
             if at_risk.sum() > max(allowed, negligible) or own > allowed > 0:
-                causes[key] = _main_cause(self.flaws[bscans], at_risk)
+                causes[key] = _main_cause(flaws, at_risk)
         return causes
 
 
