@@ -10,8 +10,11 @@ from model_labels import MISLEADING, has_disc
 from octfluid.phantom import Disease, make_phantom
 from octfluid.training.batches import Pool
 from octfluid.training.examples import make_example
-from octfluid.training.targets import SRF
+from octfluid.training.targets import CHOROID, DISC, SRF, VITREOUS
 from octfluid.training.teacher import sets_of
+
+PHANTOM_DEPTH_UM = 3.87
+DISC_DEPTH = 60  # pixels under the ILM that are surely disc, as in the real scans' labels
 
 
 def training_items(folds):
@@ -59,6 +62,7 @@ def pools(examples, self_taught):
         pool(other("DRUSEN"), 0.015 * unmasked, 0.3),
         pool(other("MH"), 0.02 * self_taught),
         Pool([[phantom_example(seed)] for seed in range(100, 130)], 0.015),
+        Pool([[phantom_with_disc(seed)] for seed in range(130, 150)], 0.012),
     ]
     return [each for each in found if each.patients and each.share]
 
@@ -69,6 +73,22 @@ def phantom_example(seed):
     disease = Disease(*random.uniform(0, [350, 160, 180]) * (random.random(3) < 0.7))
     offset = tuple(random.normal(0, 500, 2))
     phantom = make_phantom((1, 496, 512), disease, seed=seed, fovea_offset_um=offset)
-    surfaces, trusted = (phantom.ilm[0], phantom.bruch[0]), np.ones((2, 512), bool)
-    marks = [sets_of(phantom.labels[0])]
-    return make_example(phantom.scan.pixels[0], marks, 3.87, surfaces, trusted)
+    return exact_example(phantom, sets_of(phantom.labels[0]))
+
+
+@cache
+def phantom_with_disc(seed):
+    random = np.random.default_rng(seed)
+    offset = (random.uniform(-900, 0), random.uniform(-1500, 0))
+    wide = {"width_um": random.uniform(10_000, 12_000), "fovea_offset_um": offset}
+    phantom = make_phantom((1, 496, 768), Disease.none(), seed=seed, disc=True, **wide)
+    under_ilm = np.arange(496)[:, None] + 0.5 - phantom.ilm[0]
+    disc = np.select([under_ilm < 0, under_ilm < DISC_DEPTH], [VITREOUS, DISC], DISC | CHOROID)
+    marks = np.where(np.isnan(phantom.bruch[0]), disc, sets_of(phantom.labels[0]))
+    return exact_example(phantom, marks.astype(np.uint8))
+
+
+def exact_example(phantom, marks):
+    surfaces = phantom.ilm[0], phantom.bruch[0]
+    pixels = phantom.scan.pixels[0]
+    return make_example(pixels, [marks], PHANTOM_DEPTH_UM, surfaces, np.isfinite(surfaces))

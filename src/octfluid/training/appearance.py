@@ -134,6 +134,12 @@ def _clipping(grey: np.ndarray, random: Random) -> np.ndarray:
     return grey.clip(random.uniform(-0.03, 0.1), random.uniform(0.9, 1.3))
 
 
+def _raised_contrast(grey: np.ndarray, random: Random) -> np.ndarray:
+    """A viewer's contrast was turned up: dim layers go black, and bright ones merge into white."""
+    black, white = random.uniform(0.0, 0.2), random.uniform(0.65, 1.0)
+    return ((grey - black) / (white - black)).clip(0, 1)
+
+
 def _drawn_line(grey: np.ndarray, random: Random) -> np.ndarray:
     """Screenshots carry the viewer's markers."""
     grey, left = grey.copy(), random.integers(grey.shape[1])
@@ -146,6 +152,13 @@ def _jpeg(grey: np.ndarray, random: Random) -> np.ndarray:
     pixels = (grey * JPEG_SPAN + JPEG_BLACK).clip(0, 255).astype(np.uint8)
     Image.fromarray(pixels).save(buffer, "JPEG", quality=int(random.integers(35, 92)))
     return (np.asarray(Image.open(buffer), np.float32) - JPEG_BLACK) / JPEG_SPAN
+
+
+def _small_jpeg(grey: np.ndarray, random: Random) -> np.ndarray:
+    """A picture from a report or a slide was shrunk before it was compressed."""
+    small = (np.array(grey.shape) / random.uniform(1.2, 2.2)).astype(int)
+    shrunk = resize(grey.astype(np.float32), tuple(small))
+    return resize(_jpeg(shrunk, random), grey.shape)
 
 
 CHANGES: list[tuple[Callable[[np.ndarray, Random], np.ndarray], float]] = [
@@ -162,6 +175,8 @@ CHANGES: list[tuple[Callable[[np.ndarray, Random], np.ndarray], float]] = [
     (_lost_darks, 0.06),
     (_dimming, 0.08),
     (_clipping, 0.15),
+    (_raised_contrast, 0.05),
     (_drawn_line, 0.03),
     (_jpeg, 0.15),
+    (_small_jpeg, 0.06),
 ]
