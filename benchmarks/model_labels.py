@@ -12,7 +12,8 @@ from PIL import Image, ImageDraw
 from scipy import ndimage
 
 from octfluid import NoRetinaError, Scan, segment
-from octfluid.methods.net import NetMethod, segment_evidence
+from octfluid.methods.net import NetMethod
+from octfluid.methods.pipeline import run_method
 from octfluid.retina.field import find_field
 from octfluid.retina.grid import usual_zoom
 from octfluid.training.examples import make_example
@@ -59,16 +60,26 @@ class Lesson(NamedTuple):
     crisp: np.ndarray
 
 
+class AtUsualScale(NetMethod):
+    """Looks at one B-scan at the scale of training, and keeps its evidence."""
+
+    def prepare(self, scan):
+        return usual_zoom(*scan.shape[1:])
+
+    def predict(self, bscan, plan):
+        self.odds = super().predict(bscan, plan)
+        return self.odds
+
+
 def lesson(teacher, item):
-    """What a model finds in a scan at the scale of training; None if it sees no retina."""
-    image = item.image()
+    """What a model finds in a scan; None if it sees no retina."""
+    method = AtUsualScale(teacher)
     try:
-        odds = NetMethod(teacher).predict(image, usual_zoom(*image.shape))
+        result = run_method(method, Scan(item.image()), threads=1)
     except NoRetinaError:
         return None
-    result = segment_evidence(Scan(image), teacher, [odds])
     surfaces = np.stack([result.ilm[0], result.bruch[0]])
-    return Lesson(sure_sets(result), surfaces, odds.spreads[::2] < MAX_SPREAD)
+    return Lesson(sure_sets(result), surfaces, method.odds.spreads[::2] < MAX_SPREAD)
 
 
 @cache

@@ -48,7 +48,7 @@ def phantom_faults(result, phantom):
 def test_the_phantoms_lesions_and_surfaces(amd):
     result = octfluid.segment(amd.scan)
     assert phantom_faults(result, amd) == []
-    assert np.abs(result.ilm - amd.ilm).mean() < 1.2
+    assert np.abs(result.ilm - amd.ilm).mean() < 1
     assert np.abs(result.bruch - amd.bruch).mean() < 1
     assert not result.fluid[result.labels == PED].any()
 
@@ -69,14 +69,12 @@ def test_that_check_notices_shifted_log_odds(shift, amd, monkeypatch):
     assert phantom_faults(octfluid.segment(amd.scan), amd)
 
 
-def test_the_phantoms_optic_disc_is_dry_and_often_known():
-    known = []
+def test_the_phantoms_optic_disc_is_dry_and_has_no_rpe():
     for seed in range(4):
         phantom = make_phantom((1, 496, 768), Disease.none(), disc=True, width_um=11_000, seed=seed)
         result = octfluid.segment(phantom.scan)
         assert not result.labels.any()
-        known.append(np.isnan(result.rpe[np.isnan(phantom.rpe)]).mean())
-    assert np.mean(known) > 0.4
+        assert np.isnan(result.rpe[np.isnan(phantom.rpe)]).mean() > 0.7
 
 
 @needs_shared
@@ -156,7 +154,7 @@ def test_the_rpe_runs_over_a_ped_and_bruchs_membrane_under_it(name):
 
 
 @needs_shared
-def test_central_thickness_is_within_5_per_cent_of_the_devices():
+def test_central_thickness_is_within_3_per_cent_of_a_spectralis():
     path = SHARED / "formats/heidelberg_real/healthy_line.vol"
     content, result = path.read_bytes(), octfluid.segment(path)
     columns = result.scan.shape[2]
@@ -166,7 +164,19 @@ def test_central_thickness_is_within_5_per_cent_of_the_devices():
     fovea = 300 + ilm[300:500].argmax()
     central = slice(fovea - 43, fovea + 44)  # 1 mm
     ours = (result.bruch - result.ilm)[0, central].mean()
-    assert ours == pytest.approx((bruch - ilm)[central].mean(), rel=0.05)
+    assert ours == pytest.approx((bruch - ilm)[central].mean(), rel=0.03)
+
+
+@needs_shared
+def test_thickness_is_within_3_per_cent_of_a_topcons():
+    path = SHARED / "formats/topcon/one_bscan.fda"
+    content, result = path.read_bytes(), octfluid.segment(path)
+    # A contour's rows count from the bottom, and start 34 bytes after its name.
+    ilm, bruch = (
+        np.frombuffer(content, "<u2", 512, content.index(name) + 34).astype(float)
+        for name in (b"RETINA_1", b"RETINA_4")
+    )
+    assert np.nanmean(result.bruch - result.ilm) == pytest.approx((ilm - bruch).mean(), rel=0.03)
 
 
 def test_a_model_of_format_1_still_gives_its_masks():

@@ -103,6 +103,15 @@ def test_a_student_learns_from_its_teacher_where_nothing_is_graded(example, tmp_
     assert distance_after_training("taught", [teacher]) < 0.9 * distance_after_training("alone", [])
 
 
+def test_a_teacher_that_sees_the_mirror_image_answers_the_right_way_round(example):
+    crops, cpu = small_batches([Pool([[example]], 1)])[0].clean, torch.device("cpu")
+    plain = loop.Teacher(import_network(SHIPPED_MODEL).eval(), load_model().input_name)
+    answer = plain._replace(sees_mirror_image=True).answer(crops, cpu)
+    mirrored = plain.answer(crops.flip(-1), cpu)
+    torch.testing.assert_close(answer.fluid_odds(), mirrored.fluid_odds().flip(-1))
+    assert not torch.equal(answer.tissues, plain.answer(crops, cpu).tissues)
+
+
 def test_fine_tuning_leaves_the_first_layers_alone(example, tmp_path):
     batches = small_batches([Pool([[example]], 1)])
     tuned = loop.fit(

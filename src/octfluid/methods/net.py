@@ -71,35 +71,6 @@ def segment_net(scan: Scan, model_path: Path | str | None, threads: int | None) 
     return run_method(NetMethod(load_model(model_path), threads), scan, threads)
 
 
-def segment_evidence(scan: Scan, model: Model, evidence: Sequence[Odds | None]) -> Segmentation:
-    """Segment a scan from evidence that is at hand, without running the network again.
-
-    Parameters
-    ----------
-    scan : Scan
-    model : Model
-        The one that gave the evidence.
-    evidence : sequence of Odds or None
-        What `NetMethod.predict` gave for each B-scan, and None where it found no retina.
-
-    Returns
-    -------
-    Segmentation
-
-    Examples
-    --------
-    >>> from octfluid.phantom import make_phantom
-    >>> scan, method = make_phantom((1, 496, 512)).scan, NetMethod(load_model())
-    >>> odds = method.predict(scan.pixels[0], method.prepare(scan))
-    >>> result = segment_evidence(scan, method.model, [odds])
-    >>> np.array_equal(result.labels, segment_net(scan, None, 1).labels)
-    True
-    """
-    if len(evidence) != len(scan.pixels):
-        raise ValueError(f"evidence on {len(evidence)} B-scans for a scan of {len(scan.pixels)}")
-    return run_method(_Replay(model, evidence), scan, threads=1)
-
-
 class NetMethod(Method[Zoom, Odds]):
     """The network's three steps: one zoom for the volume, log-odds, and their decoding.
 
@@ -185,22 +156,6 @@ class NetMethod(Method[Zoom, Odds]):
             band = slice(0, height)
             prediction = self.model.predict(view.grey())
         return Look(view, band, prediction)
-
-
-class _Replay(NetMethod):
-    """Hands out stored evidence in turn. On one thread, B-scans are asked for in their order."""
-
-    def __init__(self, model: Model, evidence: Sequence[Odds | None]) -> None:
-        super().__init__(model)
-        self._stored = iter(evidence)
-
-    def prepare(self, scan: Scan) -> Zoom:
-        return usual_zoom(*scan.shape[1:])
-
-    def predict(self, bscan: np.ndarray, plan: Zoom) -> Odds:
-        if (odds := next(self._stored)) is None:
-            raise NoRetinaError("the network saw no retina")
-        return odds
 
 
 def _readable_fields(scan: Scan) -> Iterator[Field]:

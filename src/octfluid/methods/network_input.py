@@ -21,6 +21,7 @@ def _neutrosophic(grey: np.ndarray) -> np.ndarray:
 
 
 def _intensity(grey: np.ndarray) -> np.ndarray:
+    """The grey three times over, so that one network serves for every input."""
     low, high = MEAN_RANGE
     return np.stack([np.clip((grey - low) / (high - low), 0, 1)] * 3)
 
@@ -42,4 +43,4 @@ INPUTS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "grey and neutrosophic": _grey_and_neutrosophic,
     "noise-aware": _noise_aware,
 }
-DEFAULT_INPUT = "grey and neutrosophic"
+DEFAULT_INPUT = "intensity"  # no other does better, and two do worse under noise (docs/noise.md)

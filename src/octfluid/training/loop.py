@@ -57,20 +57,31 @@ class Schedule:
 
 
 class Teacher(NamedTuple):
-    """A trained network whose answers are learnt, and its key of `network_input.INPUTS`.
+    """A trained network whose answers are learnt.
 
     It sees each crop before the crop's appearance is changed. So its student learns to give, on a
     poor scan, the answer that belongs to the clean one.
+
+    Attributes
+    ----------
+    network
+    input_name
+        Its key of `network_input.INPUTS`.
+    sees_mirror_image
+        Whether it is shown each crop mirrored. Its errors then differ, as another teacher's would.
     """
 
     network: NeutrosophicNet
     input_name: str
+    sees_mirror_image: bool = False
 
     @torch.no_grad()
     def answer(self, crops: Tensor, device: torch.device) -> Outputs:
-        """What it says of (batch, rows, columns) greys."""
-        channels = np.stack([INPUTS[self.input_name](grey) for grey in crops.numpy()])
-        return answer(self.network, torch.from_numpy(channels).to(device))
+        """What it says of (batch, rows, columns) greys, the same way round as they are."""
+        flipped = [-1] if self.sees_mirror_image else []
+        channels = np.stack([INPUTS[self.input_name](grey) for grey in crops.flip(flipped).numpy()])
+        tissues, detail, magnification = answer(self.network, torch.from_numpy(channels).to(device))
+        return Outputs(tissues.flip(flipped), detail.flip(flipped), magnification)
 
 
 def fit(
