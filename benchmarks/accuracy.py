@@ -8,10 +8,12 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from graded import SWELLING_MARKED_AS_SRF, graded_ped
 from PIL import Image
-from scoring import Scorer, dice_by_patient
+from scoring import Scorer, dice_by_patient, graded_columns, graded_fluid
 
 from octfluid import segment
+from octfluid.core.lesions import IRF, PED, SRF
 
 
 def jpeg(image):
@@ -37,6 +39,34 @@ EXPORTS = {
 
 def row(*cells):
     print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def amounts(scores):
+    """The pixels that were found, as a share of those that were graded."""
+
+    def share(name, scans, found, truth):
+        pixels = [sum(of(i)[:, graded_columns(i)].sum() for i in scans) for of in (found, truth)]
+        row(f"Amount of {name}", f"{pixels[0] / pixels[1]:.0%}")
+
+    def found_as(label):
+        return lambda item: scores.labels(item) == label
+
+    for collection in ("duke", "cirrus"):
+        share(f"fluid, {collection}", scores.graded(collection), scores.fluid, graded_fluid)
+    masked = scores.items("kermany_masks")
+    share("IRF", masked, found_as(IRF), lambda item: item.mask("labels") == IRF)
+    share("SRF", masked, found_as(SRF), lambda item: item.mask("labels") == SRF)
+    for kind in ("CNV", "DRUSEN"):
+        share(f"PED, {kind}", scores.items("kermany_masks", kind), found_as(PED), graded_ped)
+
+
+def srf_without_swelling(scores):
+    """One scan, in which the grader marked swollen retina as SRF, holds much of the graded SRF."""
+    return dice_by_patient(
+        (item.case, scores.labels(item) == SRF, item.mask("labels") == SRF)
+        for item in scores.items("kermany_masks")
+        if item.name != SWELLING_MARKED_AS_SRF
+    )
 
 
 def doubt_and_surfaces(scores):
@@ -65,6 +95,8 @@ def net(runs):
     scores = Scorer(lambda scan, item: segment(scan, model=runs / f"fold{item.fold}.onnx"))
     for name, figure in scores.dice().items():
         row(name, figure, f"{figure.by_patient:.2f}", figure.patients)
+    row(f"SRF without {SWELLING_MARKED_AS_SRF}", srf_without_swelling(scores))
+    amounts(scores)
     row("Duke by eye", *(f"{dice:.2f}" for dice in scores.duke_by_eye().values()))
     for name, figure in scores.presence().items():
         row(name, f"{figure.value:.1%} ({figure.low:.1%} to {figure.high:.1%})", figure.patients)

@@ -96,7 +96,7 @@ def test_there_is_no_retina_in_a_disc_or_a_fold(channel):
 
 @pytest.mark.parametrize(("subretinal", "label"), [(False, IRF), (True, SRF)])
 def test_a_faint_speck_is_left_as_doubt(subretinal, label):
-    clear, faint = with_pocket(), with_pocket(0.5, where=np.s_[68:74, 97:103])
+    clear, faint = with_pocket(), with_pocket(0.3, where=np.s_[68:74, 97:103])
     for odds in (clear, faint):
         odds.subretinal[:] = subretinal
     assert decode(clear).labels[70, 100] == label

@@ -21,8 +21,8 @@ from octfluid.methods.pipeline import Findings
 
 # Sizes are in pixels of the working grid, about 4 µm deep by 11 µm wide. The evidence for
 # something is the sum of its pixels' log-odds. The limits were chosen on the cross-validated scans.
-MIN_POCKET_EVIDENCE = 8.0
-MIN_BSCAN_EVIDENCE = 50.0
+MIN_POCKET_EVIDENCE = 4.0
+MIN_BSCAN_EVIDENCE = 15.0
 # Within about a millimetre of the optic disc, vessels and steep layers mimic small cysts.
 BESIDE_DISC, MIN_EVIDENCE_BESIDE_DISC = 100, 300.0
 MIN_SRF_EVIDENCE = 100.0
