@@ -6,13 +6,15 @@ from scipy import ndimage
 
 from octfluid.retina.field import find_field
 from octfluid.retina.surfaces import find_surfaces
-from octfluid.training.targets import ANYTHING, FLUID, IRF, NO_LESION, PED, SRF
+from octfluid.training.targets import ANYTHING, FLUID, IRF, NO_LESION, PED, SRF, VITREOUS
 
 # The Cirrus `other` masks mix kinds of fluid. These groups are model-labelled from overlays.
 CIRRUS_SUBRETINAL = {"g01", "g05", "g11", "g20", "g32", "g37", "g44", "g49", "g56", "g58"}
 CIRRUS_ATROPHIC = {"g08", "g10", "g16", "g35", "g38", "g53"}
 CIRRUS_UNCLEAR = {"g22", "g56", "g62"}
-MEMBRANE_MARKED_AS_IRF = "3064922"
+# In these, the spaces under an epiretinal membrane were marked as IRF.
+MEMBRANE_MARKED_AS_IRF = {"DME-3064922-53", "DME-3064922-206"}
+UNDER_MEMBRANE = 14  # pixels from the membrane's top, within which such a space begins
 SWELLING_MARKED_AS_SRF = "DME-778975-30"
 # Diagnoses in which a PED may lie unmarked. In the others none is assumed.
 WITH_PED = ("CNV", "DRUSEN", "AMD", "CSR")
@@ -55,9 +57,11 @@ def _kermany(item):
     sets[graded_ped(item) & (labels == 0)] = PED
     if item.name == SWELLING_MARKED_AS_SRF:
         sets[labels == 2] = FLUID
-    if item.case == MEMBRANE_MARKED_AS_IRF:
-        ilm, _ = _surfaces(item)
-        sets[(labels > 0) & (np.arange(len(labels))[:, None] < ilm + 25)] = NO_LESION
+    if item.name in MEMBRANE_MARKED_AS_IRF:
+        membrane, _ = _surfaces(item)
+        spaces, _ = ndimage.label(labels)
+        near = np.arange(len(labels))[:, None] < membrane + UNDER_MEMBRANE
+        sets[np.isin(spaces, spaces[near]) & (labels > 0)] = VITREOUS
     return sets
 
 

@@ -48,7 +48,7 @@ VERDICTS = {
     "fluid rejected": lambda sets: np.where(sets == PED, sets, sets | FLUID | NO_LESION),
     "no fluid": lambda sets: np.where(sets & DRY, sets & DRY, DRY),
 }
-OUTLINED = {"PED": PED, "SRF": SRF}
+OUTLINED = {"PED": PED, "SRF": SRF, "vitreous": VITREOUS}
 
 
 class Lesson(NamedTuple):

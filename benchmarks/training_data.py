@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 from corpus import items
+from graded import MEMBRANE_MARKED_AS_IRF
 from model_labels import MISLEADING, has_disc
 
 from octfluid.phantom import Disease, make_phantom
@@ -13,6 +14,7 @@ from octfluid.training.examples import make_example
 from octfluid.training.targets import CHOROID, DISC, SRF, VITREOUS
 from octfluid.training.teacher import sets_of
 
+WITH_MEMBRANE = {*MEMBRANE_MARKED_AS_IRF, "DR68"}
 PHANTOM_DEPTH_UM = 3.87
 DISC_DEPTH = 60  # pixels under the ILM that are surely disc, as in the real scans' labels
 
@@ -56,6 +58,7 @@ def pools(examples, self_taught):
         pool(other("dry", "NORMAL"), 0.16, 0.42),
         pool(other("NO_DME"), 0.04, 0.15),
         pool(has_disc, 0.02),
+        pool(lambda item: item.name in WITH_MEMBRANE, 0.025),
         pool(other("CNV"), 0.1 * unmasked),
         pool(other("CSR", "AMD"), 0.04 * unmasked),
         pool(other("DME", "DR"), 0.06 * unmasked, 0.1),

@@ -94,6 +94,29 @@ def test_there_is_no_retina_in_a_disc_or_a_fold(channel):
     assert np.isnan(ilm[70:]).all() == (channel == 1)
 
 
+def flat_retina():
+    """Log-odds of lying over an ILM at row 50, and over the RPE and Bruch's at row 80."""
+    return (np.array([50, 80, 80])[:, None, None] - np.indices((100, 60))[0] - 0.5).clip(-1, 1) * 8
+
+
+def traced_ilm(over):
+    return trace_layers(Prediction(None, None, over, np.zeros((2, 60)), 0)).depths[0] / 2
+
+
+@pytest.mark.parametrize(("under_it", "ilm"), [(-1, 50), (-8, 10)])
+def test_the_ilm_leaps_up_to_a_membrane_only_where_tissue_reaches_it(under_it, ilm):
+    over = flat_retina()
+    over[0, 10:50, 20:40], over[0, 10:14, 20:40] = under_it, -8
+    assert traced_ilm(over)[20:40] == pytest.approx(ilm, abs=3)
+
+
+@pytest.mark.parametrize(("columns", "ilm"), [(np.s_[-2:], 50), (np.s_[:1], 50), (np.s_[8:10], 70)])
+def test_the_ilm_drops_into_a_hole_but_not_at_the_pictures_edge(columns, ilm):
+    over = flat_retina()
+    over[0, :70, columns] = 8
+    assert traced_ilm(over)[columns] == pytest.approx(ilm, abs=4)
+
+
 @pytest.mark.parametrize(("subretinal", "label"), [(False, IRF), (True, SRF)])
 def test_a_faint_speck_is_left_as_doubt(subretinal, label):
     clear, faint = with_pocket(), with_pocket(0.3, where=np.s_[68:74, 97:103])

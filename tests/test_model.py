@@ -139,6 +139,14 @@ def test_dry_eyes_with_a_disc_are_dry(name):
 
 
 @needs_shared
+def test_the_spaces_under_an_epiretinal_membrane_are_dry():
+    path = next(DATA.glob("kermany_masks/images/DME-3064922-53.*"))
+    fluid = octfluid.segment(picture(path)).fluid[0]
+    assert not fluid[:85, :100].any()
+    assert not fluid[:100, 420:470].any()
+
+
+@needs_shared
 def test_a_giant_cyst_is_fluid():
     name = "DME-8706454-5"
     result = octfluid.segment(picture(next(DATA.glob(f"kermany_masks/images/{name}.*"))))

@@ -79,9 +79,11 @@ def test_distillation_is_least_where_the_student_agrees_with_the_teacher(seed):
         return Outputs(tissues, torch.randn(1, 8, 8, generator=generator), torch.zeros(1))
 
     teacher, other = outputs(), outputs()
-    assert distillation_loss(teacher, teacher) == pytest.approx(0, abs=1e-5)
-    assert distillation_loss(teacher._replace(tissues=other.tissues), teacher) > 0.1
-    assert distillation_loss(teacher._replace(detail=other.detail), teacher) > 0.1
+    ungraded, vitreous = (torch.full((1, 8, 8), sets) for sets in (ANYTHING, VITREOUS))
+    assert distillation_loss(teacher, teacher, ungraded) == pytest.approx(0, abs=1e-5)
+    assert distillation_loss(teacher._replace(tissues=other.tissues), teacher, ungraded) > 0.1
+    assert distillation_loss(teacher._replace(detail=other.detail), teacher, ungraded) > 0.1
+    assert distillation_loss(other, teacher, vitreous) == 0
 
 
 def test_a_student_learns_from_its_teacher_where_nothing_is_graded(example, tmp_path):
@@ -98,7 +100,7 @@ def test_a_student_learns_from_its_teacher_where_nothing_is_graded(example, tmp_
         with torch.no_grad():
             ours = student.cpu()(unseen.channels)
         teacher.network.cpu()
-        return distillation_loss(ours, teacher.answer(unseen.clean, cpu))
+        return distillation_loss(ours, teacher.answer(unseen.clean, cpu), unseen.target)
 
     assert distance_after_training("taught", [teacher]) < 0.9 * distance_after_training("alone", [])
 

@@ -1,5 +1,6 @@
 """The three surfaces of one B-scan, from the network's log-odds of lying over each."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,9 @@ MIN_DISC_WIDTH = 7
 MIN_FOLD_WIDTH = 7
 MIN_RETINA_WIDTH = 3
 FAINT_HESITATION = 0.1  # of 1; so little, far from a surface, says nothing about its place
+CLIFF = 12  # a step of the ILM from one A-scan to the next, too steep for any but a hole's wall
+EDGE_WIDTH = 4  # of the A-scans at either end, which the network may take for the dark beyond them
+GAP_ODDS = -2.0  # of being vitreous, from which a pixel may be a gap under a membrane
 NEARBY = np.arange(-2, 4)[:, None]  # the rows round a surface that place it between pixels
 
 
@@ -57,6 +61,7 @@ def trace_layers(prediction: Prediction) -> Layers:
     [20.0, 60.0, 60.0]
     """
     rows = _likeliest_rows(prediction.over)
+    rows[0] = np.minimum(_under_membranes(_level_at_edges(rows[0]), prediction.over[0]), rows[1])
     height, width = prediction.over.shape[1:]
     nearby = np.take_along_axis(prediction.over, (rows[:, None] + NEARBY).clip(0, height - 1), 1)
     depths = np.maximum.accumulate((rows + NEARBY[0] + expit(nearby).sum(1)).clip(0, height))
@@ -87,3 +92,26 @@ def _likeliest_rows(over: np.ndarray) -> np.ndarray:
     for score in scores[-2::-1]:
         rows.insert(0, np.where(depth <= rows[0][:, None], score, -np.inf).argmax(1))
     return np.array(rows)
+
+
+def _level_at_edges(ilm: np.ndarray) -> np.ndarray:
+    """Carry the ILM on to the picture's edge, where it would drop over a cliff just before it."""
+    ilm = ilm.copy()
+    for outwards in (ilm[-EDGE_WIDTH - 1 :], ilm[: EDGE_WIDTH + 1][::-1]):
+        for cliff in np.flatnonzero(np.diff(outwards) > CLIFF)[:1]:
+            outwards[cliff:] = outwards[cliff]
+    return ilm
+
+
+def _under_membranes(ilm: np.ndarray, over_ilm: np.ndarray) -> np.ndarray:
+    """Bring the ILM down to the retina where it has leapt up to a membrane and back.
+
+    Such a stretch lies between two cliffs. There the ILM goes under any gap that may be vitreous.
+    """
+    ilm, steps = ilm.copy(), np.diff(ilm)
+    for up, down in pairwise(np.flatnonzero(np.abs(steps) > CLIFF)):
+        if steps[up] < 0 < steps[down]:
+            stretch, depth = slice(up + 1, down + 1), max(ilm[up], ilm[down + 1]) + 1
+            gaps = (over_ilm[:depth, stretch] > GAP_ODDS) * np.arange(depth)[:, None]
+            ilm[stretch] = np.maximum(ilm[stretch], gaps.max(0))
+    return ilm

@@ -133,10 +133,11 @@ def fit(
 
     for step, batch in enumerate(_made_ahead(batches, first_step, schedule.steps), first_step):
         outputs = answer(network, batch.channels.to(device))
-        loss = partial_label_loss(outputs, batch.target.to(device), batch.magnification.to(device))
+        target = batch.target.to(device)
+        loss = partial_label_loss(outputs, target, batch.magnification.to(device))
         if teachers:
             taught = teachers[step % len(teachers)].answer(batch.clean, device)
-            loss = loss + distillation_loss(outputs, taught)
+            loss = loss + distillation_loss(outputs, taught, target)
         network.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(network.parameters(), MAX_GRADIENT_NORM)

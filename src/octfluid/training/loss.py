@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from octfluid.methods.tissues import Tissue
 from octfluid.training.network import TINY, Outputs
-from octfluid.training.targets import ANYTHING, FLUID, IRF, PED, SRF
+from octfluid.training.targets import ANYTHING, FLUID, IRF, PED, SRF, VITREOUS
 
 # The weight of each term. Those that average over all pixels are large, as lesions are rare.
 TISSUE_WEIGHT = 4.0
@@ -55,20 +55,31 @@ def partial_label_loss(outputs: Outputs, target: Tensor, magnification: Tensor) 
     return loss + SCALE_WEIGHT * scale_loss
 
 
-def distillation_loss(student: Outputs, teacher: Outputs) -> Tensor:
-    """How far a student's tissues and fluid are from a teacher's, at every pixel. 0 if alike."""
+def distillation_loss(student: Outputs, teacher: Outputs, target: Tensor) -> Tensor:
+    """How far a student's tissues and fluid are from a teacher's. 0 if they are alike.
+
+    Parameters
+    ----------
+    student, teacher
+        Their answers on one batch.
+    target : (batch, rows, columns) uint8
+        Each pixel's set of tissues. Known vitreous is left to the labels, because a teacher can
+        take the space under a membrane for a cyst.
+    """
+    heeded = target != VITREOUS
 
     def divergence(ours: Tensor, theirs: Tensor) -> Tensor:
         ours, theirs = ((logits / TEMPERATURE).log_softmax(1) for logits in (ours, theirs))
-        return functional.kl_div(ours, theirs, reduction="none", log_target=True).sum(1).mean()
+        return functional.kl_div(ours, theirs, reduction="none", log_target=True).sum(1)
 
     def wet_and_dry(outputs: Outputs) -> Tensor:
         odds = outputs.fluid_odds()
         return torch.stack([odds, torch.zeros_like(odds)], 1)
 
-    tissues = TISSUE_WEIGHT * divergence(student.tissues, teacher.tissues)
-    fluid = FLUID_WEIGHT * divergence(wet_and_dry(student), wet_and_dry(teacher))
-    return TEACHER_WEIGHT * TEMPERATURE * (tissues + fluid)
+    tissues = divergence(student.tissues, teacher.tissues) * heeded[:, ::2, ::2]
+    fluid = divergence(wet_and_dry(student), wet_and_dry(teacher)) * heeded
+    loss = TISSUE_WEIGHT * tissues.mean() + FLUID_WEIGHT * fluid.mean()
+    return TEACHER_WEIGHT * TEMPERATURE * loss
 
 
 def _set_loss(chances: Tensor, sets: Tensor) -> Tensor:

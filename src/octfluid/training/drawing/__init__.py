@@ -25,8 +25,8 @@ __all__ = ["Canvas", "brighten_choroid", "cloud_cysts", "draw_anatomy"]
 
 # What is drawn together, in order, and how often.
 RECIPES = {
-    (subretinal_fluid,): 0.1,
-    (detachment,): 0.1,
+    (subretinal_fluid,): 0.09,
+    (detachment,): 0.09,
     (subretinal_fluid, detachment): 0.07,
     (detachment, subretinal_fluid): 0.11,
     (drusen, subretinal_fluid): 0.05,
@@ -35,10 +35,10 @@ RECIPES = {
     (subretinal_material,): 0.03,
     (giant_cyst,): 0.08,
     (small_cysts,): 0.09,
-    (membrane,): 0.07,
+    (membrane,): 0.11,
     (folds,): 0.08,
-    (vessels,): 0.05,
-    (macular_hole,): 0.05,
+    (vessels,): 0.04,
+    (macular_hole,): 0.04,
     (optic_disc,): 0.03,
 }
 SCATTER = 25.0  # pixels between the centres of things drawn together

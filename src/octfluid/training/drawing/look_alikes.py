@@ -10,7 +10,7 @@ from octfluid.training.targets import CHOROID, DISC, FLUID, RETINA, VITREOUS
 def membrane(canvas: Canvas, centre: float) -> None:
     """An epiretinal membrane or the hyaloid, taut between the points where it holds on."""
     random = canvas.random
-    thickness = random.uniform(2, 6)
+    thickness = 2 + 12 * random.random() ** 2  # mostly thin; a diabetic one can be thick
     lift = sum(
         canvas.dome(centre + random.normal(0, 60), random.uniform(8, 90), random.uniform(4, 22))
         for _ in range(random.integers(1, 5))
