@@ -35,9 +35,9 @@ from octfluid.training.network import NeutrosophicNet
 LARGE_CROPS = {"crops": 6, "shapes": (*CROP_SHAPES[1:], (256, 512), (384, 320), (512, 224))}
 REPORT_STEPS = 200
 FIRST_INPUT = "grey and neutrosophic"  # of the ResNet, until its last stage
-# Added to the last stage's logits. Without it, the folds find a tenth too little PED in patients
+# Added to the last stage's logits. Without it, the folds find up to a tenth too little PED in patients
 # whom they have not seen, because they leave out what they are unsure of.
-LOGIT_SHIFTS = {Tissue.PED: 0.6}
+LOGIT_SHIFTS = {Tissue.PED: 0.4}
 
 
 @dataclass(frozen=True)
@@ -76,9 +76,9 @@ def all_stages():
     for fold in FOLDS:
         others = tuple(each for each in FOLDS if each != fold)
         stages[f"first{fold}"] = Stage(Schedule(2400), others)
-        stages |= taught_stages(f"fold{fold}", others, f"first{fold}", (1400, 550, 550, 1500))
+        stages |= taught_stages(f"fold{fold}", others, f"first{fold}", (1400, 550, 550, 1750))
     stages["first"] = Stage(Schedule(2400, 2.5e-3), FOLDS, "first1")
-    stages |= taught_stages("shipped", FOLDS, "first", (8000, 4000, 2500, 6000))
+    stages |= taught_stages("shipped", FOLDS, "first", (8000, 4000, 2500, 7000))
     stages["without-duke"] = Stage(Schedule(800), FOLDS, left_out="duke")
     return stages
 

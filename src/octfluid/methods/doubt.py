@@ -21,13 +21,13 @@ MAX_MARGIN = 12.0  # log-odds; past it the network's certainty says nothing more
 # Each sign's weight in the log-odds of being wrong, for a pixel called dry and one called fluid.
 # `python benchmarks/fit_doubt.py runs` prints this table.
 WEIGHTS = {
-    "constant": (0.58, -0.04),
-    "margin": (-1.03, -1.04),
-    "root of margin": (1.11, 0.62),
-    "fluid near": (-0.68, 2.89),
-    "fluid far": (0.09, -2.46),
-    "grey": (-1.42, 1.87),
-    "in retina": (-0.74, -0.73),
+    "constant": (1.30, -2.29),
+    "margin": (-1.20, -1.29),
+    "root of margin": (1.47, 0.78),
+    "fluid near": (-0.91, 3.92),
+    "fluid far": (0.00, -2.66),
+    "grey": (-0.74, 1.99),
+    "in retina": (-1.78, 1.06),
 }
 
 
