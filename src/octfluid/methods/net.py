@@ -1,4 +1,4 @@
-"""Fluid, PED, their indeterminacy and the three surfaces, from the neutrosophic network."""
+"""Fluid, PED, their indeterminacy and the three surfaces, from the network."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
