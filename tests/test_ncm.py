@@ -147,6 +147,12 @@ def test_a_real_serous_detachment_is_srf(name):
 
 
 @needs_shared
+@pytest.mark.parametrize("name", ["CSR11", "CSR61"])
+def test_a_real_detachment_at_the_side_is_not_taken_for_the_disc(name):
+    assert (segment(SHARED / f"data/octid/CSR/{name}.jpeg", "ncm").labels == SRF).sum() > 2000
+
+
+@needs_shared
 @pytest.mark.parametrize("name", ["1415_OD_o_1", "1492_OI_o_1", "1748_OI_o_1", "1853_OI_o_1"])
 def test_a_real_optic_disc_is_dry(name):
     (path,) = (SHARED / "data/mexico/NO_DME").glob(f"{name}.*")

@@ -41,39 +41,39 @@ class Table(NamedTuple):
 TABLE = Table(
     irf=MappingProxyType(
         {
-            "constant": -9.43,
-            "grey": -12.98,
-            "indeterminacy": 3.09,
-            "falsity": -0.45,
-            "roof": 6.12,
+            "constant": -9.25,
+            "grey": -13.03,
+            "indeterminacy": 3.01,
+            "falsity": -0.36,
+            "roof": 6.04,
             "floor": 1.57,
-            "brighter wall": 1.92,
-            "dimmer wall": 2.34,
+            "brighter wall": 1.99,
+            "dimmer wall": 2.43,
             "upright edges": 1.85,
-            "height": 4.78,
-            "share of height": -3.22,
-            "swelling": 4.85,
-            "A-scan": -2.89,
-            "RPE": 1.23,
-            "ellipsoid zone": -1.78,
-            "light on the RPE": 1.71,
-            "vessel's shadow": -1.07,
-            "shade": -1.05,
+            "height": 4.74,
+            "share of height": -3.16,
+            "swelling": 4.83,
+            "A-scan": -2.82,
+            "RPE": 1.2,
+            "ellipsoid zone": -1.84,
+            "light on the RPE": 1.61,
+            "vessel's shadow": -1.33,
+            "shade": -0.99,
         }
     ),
     srf=MappingProxyType(
         {
-            "constant": -10.62,
-            "grey": -1.32,
-            "darkest": -9.65,
-            "roof": 5.47,
-            "step from the RPE": 6.69,
-            "retina over it": 7.25,
-            "height": -5.74,
+            "constant": -9.83,
+            "grey": -2.96,
+            "darkest": -8.69,
+            "roof": 5.29,
+            "step from the RPE": 6.54,
+            "retina over it": 7.24,
+            "height": -6.01,
         }
     ),
     first_irf=3000,
-    least_srf=11347,
+    least_srf=12356,
 )
 
 # Dice is best if all is marked whose chance is well under a half. These chances gave the best on
@@ -87,8 +87,9 @@ MIN_PEAK = 1.5  # the margin that a pocket of IRF must reach somewhere
 # A cell with no brighter tissue over it, within this width, is open to the vitreous. It lies in a
 # macular hole or in the disc's cup, which the traced ILM has bridged.
 MIN_ROOF_GREY, ROOF_WIDTH_UM = 0.2, 55
-# A pocket with more than this share at the optic disc is no fluid. A scar at the side can pass for
-# the disc, so a pocket is kept if it is a plain cyst and the B-scan has IRF elsewhere too.
+# A pocket with more than this share at the optic disc is no IRF. A scar at the side can pass for
+# the disc, so a pocket is kept if it is a plain cyst and the B-scan has IRF elsewhere too. SRF is
+# always kept: its cues already ask for an RPE under it, and it can itself pass for a gap in that.
 DISC_SHARE = 0.85
 PLAIN_MARGIN, PLAIN_FLOOR = 2.0, 0.2  # its mean margin, and its mean floor, which a shadow lacks
 # The cues count against low cells, as the outer nuclear layer is dark in every eye. But a cell that
@@ -130,12 +131,12 @@ def weigh(band: Band, found: Clustering, table: Table = TABLE) -> Verdict:
     -------
     Verdict
     """
-    at_disc = find_disc_ascans(band, found.grey)
-    srf_margins, srf_strength = _weigh_runs(find_low_runs(band, found.grey), at_disc, table)
+    srf_margins, srf_strength = _weigh_runs(find_low_runs(band, found.grey), table)
     srf = srf_margins > 0
     cues = find_cues(band, found, srf)
     margins = log_odds(cues, table.irf) - IRF_ODDS
     margins[srf | ~band.inside | _is_open(cues["roof"])] = NO_FLUID
+    at_disc = find_disc_ascans(band, found.grey)
     labels, irf_strength = _label_pockets(margins, srf, cues["floor"], at_disc, table)
     margins[(margins > 0) & (labels == 0)] = DROPPED
     is_clear = (found.grey < CLEAR_GREY) & (band.height_um > LOWEST_FLOOR_UM) & (labels == 0)
@@ -188,14 +189,14 @@ def _label_pockets(
     return labels, strength
 
 
-def _weigh_runs(runs: LowRuns, at_disc: np.ndarray, table: Table) -> tuple[np.ndarray, float]:
+def _weigh_runs(runs: LowRuns, table: Table) -> tuple[np.ndarray, float]:
     """Each cell's margin for SRF, and the strength of the best pocket."""
     margins = np.where(runs.heights_um > 0, log_odds(runs.cues, table.srf) - SRF_ODDS, NO_FLUID)
     best = 0.0
     for pocket in find_pockets(runs, margins > 0):
         heights = runs.heights_um[pocket]
         strength = float(margins[pocket] @ heights) * CELL_WIDTH_UM
-        if not has_shape_of_srf(runs, pocket) or at_disc[pocket].mean() > DISC_SHARE:
+        if not has_shape_of_srf(runs, pocket):
             strength = 0.0
         best = max(best, strength)
         if strength <= table.least_srf:

@@ -31,6 +31,7 @@ TALL_UM = 80  # as tall as the outer nuclear layer
 # Twice a vessel's width. A narrower rise of the roof is a shadow, and cues are averaged over it.
 WINDOW_UM = 220
 MIN_ASPECT = 2  # of a pocket, width to height; a taller one is a cyst that reaches down to the RPE
+TOP_PERCENTILE = 80  # of its runs, for that height; a few may run on up into a cyst
 BLUNT_UM, BLUNT_SHARE = 48, 0.6  # a pocket tapers to under this height, or this share of its own
 
 _ROOF_ROWS, _FLOOR_ROWS = round(ROOF_UM / CELL_DEPTH_UM), round(FLOOR_UM / CELL_DEPTH_UM)
@@ -123,7 +124,7 @@ def has_shape_of_srf(runs: LowRuns, pocket: slice) -> bool:
     bool
     """
     heights = runs.heights_um[pocket]
-    is_flat = len(heights) * CELL_WIDTH_UM >= MIN_ASPECT * heights.max()
+    is_flat = len(heights) * CELL_WIDTH_UM >= MIN_ASPECT * np.percentile(heights, TOP_PERCENTILE)
     tapers = heights.min() < max(BLUNT_UM, BLUNT_SHARE * heights.max())
     return bool(is_flat and (tapers or len(heights) >= len(runs.heights_um) - 2 * EDGE_CELLS))
 
