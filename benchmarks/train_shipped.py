@@ -35,8 +35,8 @@ from octfluid.training.network import NeutrosophicNet
 LARGE_CROPS = {"crops": 6, "shapes": (*CROP_SHAPES[1:], (256, 512), (384, 320), (512, 224))}
 REPORT_STEPS = 200
 FIRST_INPUT = "grey and neutrosophic"  # of the ResNet, until its last stage
-# Added to the last stage's logits. Without it, the folds find up to a tenth too little PED in patients
-# whom they have not seen, because they leave out what they are unsure of.
+# Added to the last stage's logits. Without it, the folds find up to a tenth too little PED in
+# patients whom they have not seen, because they leave out what they are unsure of.
 LOGIT_SHIFTS = {Tissue.PED: 0.4}
 
 

@@ -1,4 +1,4 @@
-"""The network: a U-Net whose encoder is a pretrained ResNet-18 beside a small one for fine detail."""
+"""The network: a U-Net with a pretrained ResNet-18 encoder, and a small one for fine detail."""
 
 from itertools import pairwise
 from typing import NamedTuple
