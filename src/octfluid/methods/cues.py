@@ -99,10 +99,15 @@ def _light_on_rpe(outer_band: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return ((beside - own) / beside.clip(LEAST_LIGHT)).clip(0, 1), kept.clip(0, 1)
 
 
+@njit(cache=True, nogil=True, fastmath=True)
 def _shade(retina: np.ndarray) -> np.ndarray:
     """How much very bright tissue lies over each cell, as nerve fibres, blood and exudates do."""
-    excess_um = np.cumsum((retina - 1).clip(0), axis=0) * CELL_DEPTH_UM
-    return np.minimum(excess_um / FULL_SHADE_UM, 1)
+    shade, excess_um = np.empty_like(retina), np.zeros(retina.shape[1], np.float32)
+    for y, row in enumerate(retina):
+        for x, grey in enumerate(row):
+            excess_um[x] += max(grey - 1, 0) * CELL_DEPTH_UM
+            shade[y, x] = min(excess_um[x] / FULL_SHADE_UM, 1)
+    return shade
 
 
 def _upright_share(grey: np.ndarray, inside: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
+from numba import njit
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 from scipy.special import logit
@@ -48,7 +49,7 @@ TABLE = Table(
             "roof": 6.04,
             "floor": 1.57,
             "brighter wall": 1.99,
-            "dimmer wall": 2.43,
+            "dimmer wall": 2.42,
             "upright edges": 1.85,
             "height": 4.74,
             "share of height": -3.16,
@@ -152,6 +153,7 @@ def _is_open(roof: np.ndarray) -> np.ndarray:
     return np.logical_not(sliding_window_view(padded, roof.shape[1], axis=1).any(1))
 
 
+@njit(cache=True, nogil=True)
 def _down_to_floor(irf: np.ndarray, is_clear: np.ndarray) -> np.ndarray:
     """Mark the clear cells that hang from a pocket, with nothing but clear cells in between."""
     hanging = np.zeros_like(irf)

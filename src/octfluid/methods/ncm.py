@@ -51,16 +51,18 @@ class Ncm(Method[Zoom | None, Look]):
     ----------
     table : Table
         The cues' weights. By default they are the shipped ones.
+    threads : int or None
+        How many B-scans `prepare` may measure at once; None for every core.
     """
 
     algorithm = Algorithm("ncm", typed=True)
     reach = 1
 
-    def __init__(self, table: Table = TABLE) -> None:
-        self.table = table
+    def __init__(self, table: Table = TABLE, threads: int | None = 1) -> None:
+        self.table, self.threads = table, threads
 
     def prepare(self, scan: Scan) -> Zoom | None:
-        return find_zoom(scan.pixels)
+        return find_zoom(scan.pixels, self.threads)
 
     def predict(self, bscan: np.ndarray, plan: Zoom | None) -> Look:
         field = find_layered_field(bscan)
@@ -102,7 +104,7 @@ def segment_ncm(scan: Scan, threads: int | None) -> Segmentation:
     >>> np.unique(segment_ncm(make_phantom((1, 496, 512)).scan, threads=1).labels).tolist()
     [0, 1, 2]
     """
-    return run_method(Ncm(), scan, threads)
+    return run_method(Ncm(threads=threads), scan, threads)
 
 
 def to_findings(band: Band, verdict: Verdict, width: int) -> Findings:

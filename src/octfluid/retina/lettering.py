@@ -5,6 +5,7 @@ in the vitreous to 1 in the brightest layers. The limits were set on the icon of
 """
 
 import numpy as np
+from numba import njit
 
 from octfluid.retina.field import Field
 
@@ -35,14 +36,24 @@ def erase_lettering(field: Field, depth_zoom: float) -> np.ndarray:
     >>> bool(erase_lettering(find_field(bscan), 1)[20, 10:60].max() < 100)
     True
     """
-    image, erased = field.image, field.image.copy()
     reach = max(round(REACH / depth_zoom), REACH)
     dark, rise = int(field.floor + MAX_GROUND * field.span), int(MIN_RISE * field.span)
-    for before, middle, after in (
-        (np.s_[: -2 * reach], np.s_[reach:-reach], np.s_[2 * reach :]),
-        (np.s_[:, : -2 * reach], np.s_[:, reach:-reach], np.s_[:, 2 * reach :]),
-    ):
-        ground = np.maximum(image[before], image[after])
-        is_line = (ground <= dark) & (image[middle] > ground + rise)
-        np.copyto(erased[middle], ground, where=is_line)
+    erased = field.image.copy()
+    _erase_lines(field.image, erased, reach, 0, dark, rise)
+    _erase_lines(field.image, erased, 0, reach, dark, rise)
     return erased
+
+
+@njit(cache=True, nogil=True)
+def _erase_lines(
+    image: np.ndarray, erased: np.ndarray, down: int, across: int, dark: int, rise: int
+) -> None:
+    """Erase the lines whose ground lies `down` rows and `across` columns to either side."""
+    rows, columns = image.shape
+    for y in range(down, rows - down):
+        before, after = image[y - down, : columns - 2 * across], image[y + down, 2 * across :]
+        middle, written = image[y, across:], erased[y, across:]
+        for x in range(len(before)):
+            ground = max(before[x], after[x])
+            is_line = (ground <= dark) & (middle[x] > ground + rise)
+            written[x] = ground if is_line else written[x]

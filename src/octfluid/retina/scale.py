@@ -7,11 +7,13 @@ so that a volume has the same mask with and without a spacing.
 """
 
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from octfluid.core.errors import NoRetinaError
+from octfluid.core.parallel import thread_map
 from octfluid.retina.field import Field, block_means
 from octfluid.retina.grid import Zoom
 from octfluid.retina.tracing import Retina, find_layered_field, find_retina
@@ -44,12 +46,14 @@ class Rulers(NamedTuple):
     outer_band: float
 
 
-def find_zoom(pixels: np.ndarray) -> Zoom | None:
+def find_zoom(pixels: np.ndarray, threads: int | None = 1) -> Zoom | None:
     """Find one zoom that brings all B-scans of a scan to the working grid.
 
     Parameters
     ----------
     pixels : ndarray, (B-scan, depth, A-scan)
+    threads : int or None
+        How many B-scans to measure at once; None for every core.
 
     Returns
     -------
@@ -68,7 +72,7 @@ def find_zoom(pixels: np.ndarray) -> Zoom | None:
     rows, columns = np.median([field.image.shape for field in fields], axis=0)
     zoom = _zoom_with(min(1.0, FIRST_ROWS / rows), columns)
     for _ in range(LOOKS):
-        measured = [rulers for field in fields if (rulers := _measure(field, zoom))]
+        measured = list(filter(None, thread_map(partial(_measure, zoom=zoom), fields, threads)))
         if not measured:
             break
         depth = _depth_zoom(Rulers(*np.median(measured, axis=0)))

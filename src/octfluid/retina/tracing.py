@@ -11,6 +11,10 @@ from octfluid.retina.lettering import erase_lettering
 from octfluid.retina.presence import require_layers, require_surfaces
 from octfluid.retina.surfaces import find_dim_rpe, find_surfaces
 
+# Only lettering under the ILM can draw the RPE away. An icon has about 400 pixels, and fewer than
+# this are speckle. The ILM itself, to this many working pixels under it, may be a thin line too.
+MIN_LETTERING, CLEAR_OF_ILM = 100, 10
+
 
 class Retina(NamedTuple):
     """A B-scan on the working grid, with its ILM and its RPE's outer edge in the same pixels."""
@@ -95,7 +99,17 @@ def find_retina(field: Field, zoom: Zoom) -> Retina:
         return np.asarray(Image.fromarray(image).resize(size, Image.Resampling.BILINEAR))
 
     view = View(field, resized(field.image))
-    without_lettering = resized(erase_lettering(field, zoom.depth))
-    ilm, rpe = find_surfaces(view.image, field, without_lettering)
+    ilm, rpe = find_surfaces(view.image, field)
+    without_lettering, erased = view.image, erase_lettering(field, zoom.depth)
+    if _count_under_ilm(erased != field.image, ilm, zoom) >= MIN_LETTERING:
+        without_lettering = resized(erased)
+        ilm, rpe = find_surfaces(view.image, field, without_lettering)
     require_surfaces(view, ilm, rpe)
     return Retina(view, ilm, find_dim_rpe(without_lettering, field, ilm, rpe))
+
+
+def _count_under_ilm(marked: np.ndarray, ilm: np.ndarray, zoom: Zoom) -> int:
+    """Of a field's own pixels, given the ILM on the working grid."""
+    rows, columns = np.divmod(np.flatnonzero(marked), marked.shape[1])
+    depths = ilm.take((columns * zoom.lateral).astype(np.intp), mode="clip")
+    return np.count_nonzero(rows * zoom.depth > depths + CLEAR_OF_ILM)
