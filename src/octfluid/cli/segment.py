@@ -9,7 +9,6 @@ import typer
 
 from octfluid.cli import options
 from octfluid.cli.terminal import print_table, progress, say
-from octfluid.core.own_process import import_nibabel_alone
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -90,7 +89,6 @@ def segment(
     from octfluid.study.executors import executor_for
 
     with executor_for(workers, scheduler, say, WORKER_MODULES) as executor:
-        import_nibabel_alone()
         from octfluid.study.plan import plan_study
         from octfluid.study.user_input import parse_spacing
 

@@ -18,7 +18,7 @@ from concurrent.futures.process import BrokenProcessPool
 from typing import Any
 
 from octfluid.core.errors import OctfluidError
-from octfluid.core.own_process import collect_less_often, import_nibabel_alone
+from octfluid.core.own_process import collect_less_often
 from octfluid.core.parallel import available_cores
 
 CONNECT_SECONDS = 10
@@ -101,7 +101,6 @@ def _pool_of_one() -> ProcessPoolExecutor:
 def _set_up_worker() -> None:
     _follow_parent()
     collect_less_often()
-    import_nibabel_alone()
 
 
 def _follow_parent() -> None:
