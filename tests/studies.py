@@ -13,6 +13,8 @@ from PIL import Image
 
 from octfluid.core.segmentation import Algorithm, Segmentation
 from octfluid.methods.model import SHIPPED_MODEL, model_hash
+from octfluid.report.compare_folder import Options
+from octfluid.report.comparisons import make_comparison
 from octfluid.store.reading import changed_bscans
 
 GREY_OF_LABEL = {1: 10, 2: 20, 3: 30}
@@ -116,3 +118,9 @@ def killed_at(step, work):
         traceback.print_exc()
         os._exit(1)
     os._exit(0)
+
+
+def compare_results(paths, output):
+    """Make a comparison with the default options. It returns every eye, and what was left out."""
+    courses = []
+    return courses, make_comparison(paths, output, Options(), courses.append)

@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,12 +7,12 @@ from conftest import read_csv, run
 from eyes import Clinic, eye, part, with_fluid, with_shadow
 from hypothesis import given
 from hypothesis import strategies as st
+from studies import compare_results
 
 import octfluid
 from octfluid import OctfluidError, __version__, correct_result, refresh_study
 from octfluid.analysis.repeatability import Repeat, Repeatability
 from octfluid.report import compare_folder
-from octfluid.report.comparisons import compare_results
 from octfluid.report.overview import withdraw
 
 VISITS = {
@@ -115,6 +116,14 @@ def test_the_page_shows_every_visit_and_puts_the_table_last(compared):
         "Every figure",
     )
     assert sorted(parts, key=page.index) == list(parts)
+
+
+def test_thickness_to_bruchs_membrane_is_charted_only_where_it_differs(clinic, compared):
+    for date in ("2024-01-01", "2024-02-01"):
+        clinic.add(date, replace(eye(), bruch=eye().bruch + 5))
+    compare_results(clinic.run(), clinic.folder / "comparison")
+    page = (clinic.folder / "comparison/compare.html").read_text("utf-8")
+    assert [text.count("The same down to Bruch’s") for text in (page, compared[2])] == [1, 0]
 
 
 def test_a_smaller_scan_is_compared_over_the_area_that_both_saw(clinic):

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import summary
-from studies import killed_at, readings, record
+from studies import compare_results, killed_at, readings, record
 
 from octfluid import (
     OctfluidError,
@@ -22,7 +22,6 @@ from octfluid import (
     refresh_study,
     segment_study,
 )
-from octfluid.report.comparisons import compare_results
 
 STORED = Path(__file__).with_name("stored")
 OLD = STORED / "version1_study/results"

@@ -11,11 +11,10 @@ from browsers import HOSTILE, browser, expect_bscan, new_page, page, shown  # no
 from conftest import summary
 from PIL import Image
 from playwright.sync_api import expect
-from studies import save_scan
+from studies import compare_results, save_scan
 
 from octfluid import correct_result, refresh_study, segment_study
 from octfluid.phantom import make_phantom
-from octfluid.report.comparisons import compare_results
 from octfluid.store.names import legal_name
 
 NAME = legal_name(HOSTILE)

@@ -16,10 +16,9 @@ from conftest import summary
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from studies import SPACING, Page, readings, record, save_scan, tiny_scan
+from studies import SPACING, Page, compare_results, readings, record, save_scan, tiny_scan
 
 from octfluid import OctfluidError, correct_result, open_result, refresh_study, segment_study
-from octfluid.report.comparisons import compare_results
 from octfluid.store.names import legal_name
 from octfluid.store.results import read_record
 from octfluid.store.schema import schemas

@@ -9,6 +9,7 @@ from conftest import dice, run
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from studies import compare_results
 
 import octfluid
 from octfluid import OctfluidError
@@ -16,7 +17,6 @@ from octfluid.api.readings import correct_result
 from octfluid.methods.model import SHIPPED_MODEL, load_model
 from octfluid.methods.tissues import Tissue
 from octfluid.phantom import Disease, make_phantom
-from octfluid.report.comparisons import compare_results
 from octfluid.training import loop, user_model
 from octfluid.training.augment import folded_crop, random_crop
 from octfluid.training.batches import Batches, Pool

@@ -83,12 +83,6 @@ def make_comparison(
         return write_comparison(paths, one_eye, options, output, on_course)
 
 
-def compare_results(paths: Sequence[Path], output: Path) -> tuple[list[Course], list[str]]:
-    """The same with the default options. It returns every eye, and what was left out."""
-    courses: list[Course] = []
-    return courses, make_comparison(paths, output, Options(), courses.append)
-
-
 def update_comparisons(study: Path) -> None:
     """Write again what has changed in each comparison that was made from a study."""
     study = study.resolve()
