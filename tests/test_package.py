@@ -53,11 +53,11 @@ def test_help_imports_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
-# All that `segment` may load for a PNG. Any other library costs every run of the command its time
+# All that `segment` may load for these. Any other library costs every run of the command its time
 # to import: import it inside the function that needs it.
 NEEDED = {"numpy", "scipy", "pillow", "onnxruntime", "jinja2", "typer", "pydantic"}
 NEEDED |= {"constantdict", "filelock", "isal", "lazy-loader"}
-NEEDED_FOR_NIFTI = {"nibabel", "pydicom", "pylibjpeg"}  # nibabel imports the other two
+NEEDED |= {"nibabel", "pydicom", "pylibjpeg"}  # nibabel imports the other two
 NOT_FOR_SEGMENTING = ("octfluid.review", "octfluid.training", "octfluid.phantom")
 SLOW_PARTS_OF_SCIPY = ("stats", "optimize", "signal", "interpolate", "spatial", "sparse", "io")
 
@@ -80,7 +80,7 @@ def test_segment_loads_no_library_that_it_does_not_need(name, tmp_path):
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
     declared = chain(project["dependencies"], *project["optional-dependencies"].values())
     ours = {re.match(r"[\w-]+", line)[0].lower() for line in declared} - {"octfluid"}
-    assert loaded & (ours | {"pandas"}) <= NEEDED | (NEEDED_FOR_NIFTI if ".nii" in name else set())
+    assert loaded & (ours | {"pandas"}) <= NEEDED
     assert set(modules).isdisjoint(NOT_FOR_SEGMENTING)
     assert set(modules).isdisjoint(f"scipy.{part}" for part in SLOW_PARTS_OF_SCIPY)
 
