@@ -112,4 +112,4 @@ def _count_under_ilm(marked: np.ndarray, ilm: np.ndarray, zoom: Zoom) -> int:
     """Of a field's own pixels, given the ILM on the working grid."""
     rows, columns = np.divmod(np.flatnonzero(marked), marked.shape[1])
     depths = ilm.take((columns * zoom.lateral).astype(np.intp), mode="clip")
-    return np.count_nonzero(rows * zoom.depth > depths + CLEAR_OF_ILM)
+    return int(np.count_nonzero(rows * zoom.depth > depths + CLEAR_OF_ILM))
