@@ -31,9 +31,6 @@ FLUID_TYPES = tuple(lesion.key for lesion in LESION_CLASSES if lesion.is_fluid)
 RETYPED_SHARE_OF_VOLUME, RETYPED_SHARE_OF_AREA = 0.05, 0.5
 MIN_SHARED = 0.5  # of the area that the visit that saw less did see
 SAME_WIDTH = 0.04  # the share by which B-scans that cannot be registered may differ in length
-# Across the B-scans, in depth and along them. Only the limit of a scan without a spacing rests on
-# this usual field, and never a figure.
-USUAL_FIELD_UM = (6000.0, 2000.0, 6000.0)
 # No repeats of `ncm` or `paper` were simulated, so the limits of another method get this margin.
 OTHER_METHOD_FACTOR = 1.5
 
@@ -92,12 +89,7 @@ class Measured:
         """The unit of the limits that apply to a figure, the factor to it, and the step in µm."""
         if self.volume or unit == "µm":
             return unit, 1, self.volume.step_um if self.volume else 0
-        step, depth, lateral = (
-            known or usual / count
-            for known, usual, count in zip(
-                self.geometry.spacing.steps, USUAL_FIELD_UM, self.shape, strict=True
-            )
-        )
+        step, depth, lateral = self.geometry.spacing.steps_or_usual(self.shape)
         mm2 = depth * lateral / UM_PER_MM**2 if unit == "px" else 1
         if self.geometry.pattern == "volume" and self.shape[0] > 1:
             return "nL", 1 if unit == "nL" else mm2 * step, step  # 1 mm² × 1 µm is 1 nL

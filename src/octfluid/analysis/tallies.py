@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from octfluid.analysis.change import USUAL_FIELD_UM
 from octfluid.analysis.follow_up import NL_PER_MM2
 from octfluid.analysis.predictions import LESIONS, Marks, Prediction
 from octfluid.core.geometry import UM_PER_MM
@@ -94,12 +93,7 @@ class ScanTally:
         if "nL" in amounts:
             return amounts["nL"]
         geometry, shape = self.scan.geometry, self.scan.shape
-        step_um, depth_um, lateral_um = (
-            known or usual / count
-            for known, usual, count in zip(
-                geometry.spacing.steps, USUAL_FIELD_UM, shape, strict=True
-            )
-        )
+        step_um, depth_um, lateral_um = geometry.spacing.steps_or_usual(shape)
         mm2 = amounts["px"] * depth_um * lateral_um / UM_PER_MM**2
         is_volume = geometry.pattern == "volume" and shape[0] > 1
         return mm2 * (step_um if is_volume else NL_PER_MM2)

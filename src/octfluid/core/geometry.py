@@ -30,6 +30,7 @@ AXES = ("B-scan", "depth", "A-scan")
 # For each axis, the least and the most in µm. Wide enough for mice and for wide-field scans.
 PLAUSIBLE_STEP_UM = ((1.0, 2000.0), (0.4, 20.0), (0.5, 100.0))
 PLAUSIBLE_EXTENT_UM = ((0.0, 30_000.0), (100.0, 15_000.0), (300.0, 40_000.0))
+USUAL_FIELD_UM = (6000.0, 2000.0, 6000.0)  # the extent of a macular scan along each axis
 DEFAULT_WIDTH_TOLERANCE_UM = 5.0  # a width of 1 mm, after its step was rounded
 HEADER_DIGITS = 6  # single precision holds no more
 
@@ -159,6 +160,14 @@ class Spacing:
     def steps(self) -> tuple[float | None, float | None, float | None]:
         """(B-scan, depth, A-scan) in µm."""
         return self.bscan, self.depth, self.ascan
+
+    def steps_or_usual(self, shape: Sequence[int]) -> tuple[float, ...]:
+        """`steps`, with each unknown one as if a scan of this shape covered the usual field.
+
+        This is only for sizing a limit, such as that of a dry eye. No figure may rest on it.
+        """
+        sizes = zip(self.steps, USUAL_FIELD_UM, shape, strict=True)
+        return tuple(step or extent / count for step, extent, count in sizes)
 
     def filled_from(self, other: "Spacing") -> "Spacing":
         """This spacing, with its unknown steps taken from `other`."""

@@ -58,8 +58,6 @@ BRIDGING_ERROR, BRIDGING_ERROR_OF_DIFFERENCE = 0.2, 0.5
 MAX_FLAWED_SHARE_OF_3MM, MAX_FLAWED_SHARE_OF_1MM = 0.03, 0.2
 CENTRE_ERROR_UM, CENTRE_ERROR_IF_DIM_UM, CENTRE_ERROR_IF_HIDDEN_UM = 55, 80, 250
 MAX_THICKNESS_AT_RISK = 0.07  # a thickness should lie within 10%
-# The size of a scan that has no spacing, as (across the B-scans, depth, along them).
-USUAL_EXTENT_UM = (6000.0, 2000.0, 6000.0)
 
 
 def flaws_of(result: Segmentation) -> np.ndarray:
@@ -119,8 +117,7 @@ class Risks:
     def of(cls, result: Segmentation, heights: Mapping[str, np.ndarray]) -> "Risks":
         """The risks of a result, given its heights as `lesion_heights` counts them."""
         scan, flaws = result.scan, flaws_of(result)
-        sizes = zip(scan.spacing.steps, USUAL_EXTENT_UM, scan.shape, strict=True)
-        across, depth, along = (step or extent / count for step, extent, count in sizes)
+        across, depth, along = scan.spacing.steps_or_usual(scan.shape)
         is_volume = scan.geometry.pattern == "volume"
         unread = flaws != NO_FLAW
         severity = ~unread * sum(f.severity * (result.mild_flaws == f.number) for f in MILD_FLAWS)
