@@ -3,14 +3,13 @@
 import numpy as np
 from scipy import ndimage
 
-from octfluid.methods.layers import Layers
+from octfluid.methods.layers import EMPTY_ODDS, Layers
 from octfluid.methods.model import Prediction
 from octfluid.retina.grid import enlarge
 
 MIN_DEPTH = 8.0  # working pixels from the ILM and from the RPE
 MIN_FLUID_RIM = 0.4  # the share of a cavity's rim that must be fluid
 FILLED_ODDS = 1.5  # fluid, but not beyond doubt
-EMPTY_ODDS = -2.0  # of lying outside the retina, from which a pixel is part of a cavity
 
 
 def fill_cavities(prediction: Prediction, layers: Layers) -> Prediction:

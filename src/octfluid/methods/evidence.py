@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numba import njit
-from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 from scipy.special import logit
 
@@ -148,9 +147,8 @@ def weigh(band: Band, found: Clustering, table: Table = TABLE) -> Verdict:
 
 def _is_open(roof: np.ndarray) -> np.ndarray:
     """Mark the cells that are open to the vitreous."""
-    has_roof, reach = roof >= MIN_ROOF_GREY, in_columns(ROOF_WIDTH_UM) // 2
-    padded = np.pad(has_roof, ((0, 0), (reach, reach)))
-    return np.logical_not(sliding_window_view(padded, roof.shape[1], axis=1).any(1))
+    has_roof, width = roof >= MIN_ROOF_GREY, in_columns(ROOF_WIDTH_UM)
+    return ~ndimage.maximum_filter1d(has_roof, width, axis=1, mode="constant")
 
 
 @njit(cache=True, nogil=True)

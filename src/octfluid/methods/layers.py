@@ -18,7 +18,7 @@ MIN_RETINA_WIDTH = 3
 FAINT_HESITATION = 0.1  # of 1; so little, far from a surface, says nothing about its place
 CLIFF = 12  # a step of the ILM from one A-scan to the next, too steep for any but a hole's wall
 EDGE_WIDTH = 4  # of the A-scans at either end, which the network may take for the dark beyond them
-GAP_ODDS = -2.0  # of being vitreous, from which a pixel may be a gap under a membrane
+EMPTY_ODDS = -2.0  # of lying outside the retina, from which a pixel may be empty space
 NEARBY = np.arange(-2, 4)[:, None]  # the rows round a surface that place it between pixels
 
 
@@ -112,6 +112,6 @@ def _under_membranes(ilm: np.ndarray, over_ilm: np.ndarray) -> np.ndarray:
     for up, down in pairwise(np.flatnonzero(np.abs(steps) > CLIFF)):
         if steps[up] < 0 < steps[down]:
             stretch, depth = slice(up + 1, down + 1), max(ilm[up], ilm[down + 1]) + 1
-            gaps = (over_ilm[:depth, stretch] > GAP_ODDS) * np.arange(depth)[:, None]
+            gaps = (over_ilm[:depth, stretch] > EMPTY_ODDS) * np.arange(depth)[:, None]
             ilm[stretch] = np.maximum(ilm[stretch], gaps.max(0))
     return ilm
