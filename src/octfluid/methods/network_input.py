@@ -43,4 +43,4 @@ INPUTS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "grey and neutrosophic": _grey_and_neutrosophic,
     "noise-aware": _noise_aware,
 }
-DEFAULT_INPUT = "intensity"  # no other does better, and two do worse under noise (docs/noise.md)
+DEFAULT_INPUT = "intensity"  # no other does measurably better (docs/noise.md)
